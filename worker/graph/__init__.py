@@ -1,0 +1,1 @@
+"""The graph format: schema, loading, validation, expressions and messages."""

@@ -1,0 +1,151 @@
+"""A graph arranged for taking calls: each node's edges indexed and its timers worked out, once."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from worker.graph.expressions import as_number
+from worker.graph.messages import APOLOGY, ONE_MOMENT, Phrase, fixed_phrases, placeholders, versions
+from worker.graph.schema import KEYS, Edge, Graph, Message, Node
+
+ADVANCE_AFTER_SECONDS = 4.0
+MAX_REPROMPTS = 5
+LOOK_AHEAD_NODES = 16
+
+
+class Exit(NamedTuple):
+    edge: Edge
+    number: int  # Its index among the node's edges, or among the global ones.
+    is_global: bool
+
+
+def _ordered(edges: list[Edge], is_global: bool = False) -> list[Exit]:
+    exits = (Exit(edge, number, is_global) for number, edge in enumerate(edges))
+    return sorted(exits, key=lambda exit: (exit.edge.rank, exit.edge.keys == ""))
+
+
+class Step:
+    """One node, and what each thing that can happen there leads to."""
+
+    def __init__(self, node: Node, agent: "Agent") -> None:
+        self.node, self._agent = node, agent
+        self.is_router = node.node_type == "router"
+        self.closing = not node.edges
+        self.waits = not (self.is_router or self.closing) and (
+            node.wait_for_reply or bool(node.collect_digits)
+        )
+        self.protected = self.closing or not node.interruptible
+        self.own = _ordered(node.edges)
+        self.exits = self.own + (agent.global_exits if self.waits else [])
+        self.is_menu = not node.collect_digits and any(edge.keys is not None for edge in node.edges)
+        self.has_keypad = self.is_menu or bool(node.collect_digits)
+        self.awaits_event = not self.has_keypad and any(e.condition_type == "event" for e in node.edges)
+        self.converses = node.node_type == "llm" or any(e.condition_type == "llm" for e in node.edges)
+        self.hears_words = self.converses or not self.has_keypad
+        self.message: Message = node.static_message if node.node_type == "static" else node.fallback_message
+        self.recording = (
+            agent.folder / node.audio_file if node.audio_file and node.node_type == "static" else None
+        )
+
+    @cached_property
+    def rules(self) -> list[Exit]:
+        """Expression and unconditional edges, in the order that they are tried."""
+        rules = [exit for exit in self.exits if exit.edge.condition_type in ("expression", "unconditional")]
+        if self.is_router:
+            rules.sort(key=lambda exit: exit.edge.condition_type == "unconditional")
+        return rules
+
+    @cached_property
+    def events(self) -> dict[str, Exit]:
+        outside = (e for e in self.exits if e.edge.condition_type == "event" and e.edge.keys is None)
+        return {exit.edge.event_name: exit for exit in reversed(list(outside))}
+
+    @cached_property
+    def keys(self) -> dict[str, Exit]:
+        """Keypad edges by the keys that take them, or by "invalid" or "collected"."""
+        any_key = [key for key in KEYS if not (self.node.collect_digits and key.isdigit())]
+        table: dict[str, Exit] = {}
+        for exit in self.exits:
+            if (keys := exit.edge.keys) is not None:
+                for name in [keys] if keys else any_key:
+                    table.setdefault(name, exit)
+        return table
+
+    @cached_property
+    def prefixes(self) -> frozenset[str]:
+        """Keys after which a longer entry could still follow."""
+        return frozenset(keys[:n] for keys in self.keys if keys[0] in KEYS for n in range(1, len(keys)))
+
+    @cached_property
+    def advances(self) -> bool:
+        """Whether the node asks nothing of the caller, and so moves on after a short silence."""
+        kinds = {edge.condition_type for edge in self.node.edges}
+        asks = self.has_keypad or self.converses or "event" in kinds
+        return "unconditional" in kinds and not asks and not self.node.repeat_after_silence_seconds
+
+    @cached_property
+    def silence_seconds(self) -> float:
+        """How long a silence lasts before something happens, or 0 if nothing ever does."""
+        if self.advances:
+            return ADVANCE_AFTER_SECONDS
+        hang_up = 0 if self.awaits_event else self._agent.graph.task_config.hangup_after_silence
+        return self.node.repeat_after_silence_seconds or hang_up
+
+    @cached_property
+    def max_repeats(self) -> float:
+        if self.awaits_event:
+            return float("inf")
+        return max(self._agent.graph.task_config.max_silence_repeats, self._needed("_silence_repeats"))
+
+    @cached_property
+    def max_reprompts(self) -> int:
+        return max(MAX_REPROMPTS, self._needed("_node_turns"), self._needed("_total_turns"))
+
+    def _needed(self, counter: str) -> int:
+        """The highest count that one of the node's rules waits for."""
+        counts = [0]
+        for condition in (c for exit in self.exits for c in exit.edge.conditions if c.variable == counter):
+            values = condition.value if isinstance(condition.value, list) else [condition.value]
+            if condition.operator in ("eq", "gt", "gte", "in"):
+                numbers = (number for number in map(as_number, values) if number is not None)
+                counts += [int(number) + (condition.operator == "gt") for number in numbers]
+        return max(counts)
+
+    @cached_property
+    def upcoming(self) -> list["Step"]:
+        """Nodes with personal messages that could be reached without waiting for the caller twice."""
+        found: dict[str, Step] = {}
+        frontier = [self]
+        for step in frontier:
+            for exit in step.exits:
+                if len(found) < LOOK_AHEAD_NODES and (target := exit.edge.to_node_id) not in found:
+                    found[target] = self._agent.steps[target]
+                    frontier += [] if found[target].waits else [found[target]]
+        return [step for step in found.values() if not step.recording and placeholders(step.message)]
+
+
+class Agent:
+    def __init__(self, name: str, graph: Graph, folder: Path) -> None:
+        self.name, self.graph, self.folder = name, graph, folder
+        self.secrets = graph.secrets
+        self.global_exits = _ordered(graph.global_edges, is_global=True)
+        self.steps = {node.id: Step(node, self) for node in graph.nodes}
+
+    def messages(self) -> Iterator[Message]:
+        yield from (self.graph.agent_welcome_message, self.graph.task_config.call_hangup_message)
+        for step in self.steps.values():
+            if not step.recording:
+                yield from (step.message, step.node.fallback_message)
+
+    def fixed_phrases(self) -> set[Phrase]:
+        """Everything that can be rendered before any call."""
+        spoken = {phrase for message in self.messages() for phrase in fixed_phrases(message)}
+        recorded = {recording(step) for step in self.steps.values() if step.recording}
+        return spoken | recorded | {ONE_MOMENT, APOLOGY}
+
+
+def recording(step: Step) -> Phrase:
+    """A node's audio file. Its message, if it has one, is the caption in transcripts."""
+    caption = next(iter(versions(step.message).values()), f"[{step.node.audio_file}]")
+    return Phrase(caption, file=step.recording)
