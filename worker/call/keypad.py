@@ -1,0 +1,93 @@
+"""Gathers key presses into entries."""
+
+from math import inf
+from typing import Literal, NamedTuple
+
+from worker.graph.agent import Step
+from worker.graph.schema import CollectDigits
+
+# How long a menu with both 1 and 12 waits after the 1.
+MENU_GAP_SECONDS = 1.5
+# Keys this close behind an invalid one were typed ahead, not in answer to the new prompt.
+BURST_GAP_SECONDS = 0.4
+
+_FREE_ENTRY = CollectDigits(variable="dtmf_number", timeout_seconds=3)
+
+
+class Entry(NamedTuple):
+    kind: Literal["named", "collected", "invalid", "number"]
+    keys: str
+    rest: str = ""  # Keys that turned out to be for the next menu.
+
+
+class Keypad:
+    def __init__(self) -> None:
+        self.deadline = inf
+        self.pressed_at = 0.0
+        self._typed = ""
+        self._flush_until = -inf
+        self._spare_terminator, self._spare_until = "", -inf
+
+    @property
+    def typing(self) -> bool:
+        return bool(self._typed)
+
+    def swallows(self, key: str, now: float) -> bool:
+        """Whether a key is the tail of the last entry, and so must not touch the next prompt."""
+        if now < self._flush_until:
+            self._flush_until = now + BURST_GAP_SECONDS
+            return True
+        spare, self._spare_terminator = self._spare_terminator, ""
+        return key == spare and now < self._spare_until
+
+    def press(self, key: str, step: Step, now: float) -> Entry | None:
+        self._typed += key
+        self.pressed_at = now
+        typed, form = self._typed, step.node.collect_digits or _FREE_ENTRY
+        # Where a number could follow, a global "0" has to wait and see.
+        at_once = step.is_menu or not (step.node.collect_digits or step.converses)
+        if at_once and typed in step.prefixes:
+            self.deadline = now + MENU_GAP_SECONDS
+            return None
+        if step.is_menu or (at_once and typed in step.keys):
+            return self.finish(step, now)
+        stray = not key.isdigit() and (step.node.collect_digits or key in step.keys)
+        if stray or key == form.terminator or len(typed) == form.max_digits:
+            return self.finish(step, now)
+        self.deadline = now + form.timeout_seconds
+        return None
+
+    def finish(self, step: Step, now: float) -> Entry:
+        typed, form = self._typed, step.node.collect_digits or _FREE_ENTRY
+        self.discard()
+        entry = _choose(typed, step) if step.is_menu else _read_number(typed, step, form)
+        if entry.kind == "invalid":
+            self._flush_until = now + BURST_GAP_SECONDS
+        # People end a number with # out of habit, even when we have already moved on.
+        is_number = entry.kind != "named" or len(typed) > 1
+        if is_number and not entry.rest and not typed.endswith(form.terminator):
+            self._spare_terminator, self._spare_until = form.terminator, now + form.timeout_seconds
+        return entry
+
+    def discard(self) -> None:
+        self._typed, self.deadline = "", inf
+
+    def stop_flushing(self) -> None:
+        self._flush_until = -inf
+
+
+def _choose(typed: str, step: Step) -> Entry:
+    for length in range(len(typed), 0, -1):
+        if typed[:length] in step.keys:
+            return Entry("named", typed[:length], typed[length:].removeprefix("#"))
+    return Entry("invalid", typed)
+
+
+def _read_number(typed: str, step: Step, form: CollectDigits) -> Entry:
+    digits = typed.removesuffix(form.terminator)
+    if step.node.collect_digits and digits.isdigit() and len(digits) >= form.min_digits:
+        return Entry("collected", digits)
+    for keys in (typed, digits, digits.lstrip("0123456789")):
+        if keys in step.keys:
+            return Entry("named", keys)
+    return Entry("invalid" if step.node.collect_digits else "number", digits or typed)

@@ -1,0 +1,83 @@
+"""The one lookup behind expressions and messages."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from worker.graph.agent import Agent
+from worker.graph.built_ins import TIME_VARIABLES, is_reserved, zone
+from worker.graph.expressions import MISSING
+
+_RECIPIENT = "recipient_data."
+
+
+class Variables:
+    """Built-ins, then values collected on the call, then its parameters, then the graph's context_data."""
+
+    def __init__(self, agent: Agent, run_id: str, parameters: Mapping[str, Any]) -> None:
+        graph = agent.graph
+        self._secrets = agent.secrets
+        given = graph.context_data | {name.removeprefix(_RECIPIENT): v for name, v in parameters.items()}
+        self._given = {name: value for name, value in given.items() if not name.startswith("_")}
+        self._collected: dict[str, Any] = {}
+        self._zone = zone(given.get("timezone"))
+        written = graph.transcriber.language if graph.transcriber else ""
+        self.language = str(given.get("detected_language") or given.get("language") or written or "en")
+        self.built_in: dict[str, Any] = {"execution_id": run_id, "detected_language": self.language}
+        self.built_in |= {"_total_turns": 0, "_node_turns": 0, "_silence_repeats": 0}
+        self.epoch_seconds = 0.0
+
+    def get(self, path: str) -> Any:
+        path = _dotted(path)
+        name = path.removeprefix(_RECIPIENT)
+        if name in self.built_in:
+            return self.built_in[name]
+        if name in TIME_VARIABLES and self._zone:
+            return TIME_VARIABLES[name](datetime.fromtimestamp(self.epoch_seconds, self._zone))
+        value = _walk(self._collected, name) if name == path else MISSING
+        return _walk(self._given, name) if value is MISSING else value
+
+    def speakable(self, path: str) -> Any:
+        return MISSING if self.is_secret(path) else self.get(path)
+
+    def is_secret(self, path: str) -> bool:
+        return _dotted(path) in self._secrets
+
+    def collect(self, name: str, value: Any) -> bool:
+        """Keeps a value, unless its name belongs to a built-in."""
+        if allowed := not is_reserved(name):
+            self._collected[name] = value
+        return allowed
+
+    def forget(self, name: str) -> None:
+        self._collected.pop(name, None)
+
+    @property
+    def extracted(self) -> dict[str, Any]:
+        return {name: value for name, value in self._collected.items() if name not in self._secrets}
+
+
+def _dotted(path: str) -> str:
+    return path.replace("[", ".").replace("]", "")
+
+
+def _walk(values: dict[str, Any], path: str) -> Any:
+    if path in values:
+        return values[path]
+    value: Any = values
+    for part in path.split("."):
+        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+            # A carrier's parameters can only be text, so objects arrive as JSON.
+            try:
+                value = json.loads(value)
+            except (ValueError, RecursionError):
+                return MISSING
+        if isinstance(value, dict):
+            value = value.get(part, MISSING)
+        elif isinstance(value, list) and re.fullmatch(r"\d{1,9}", part) and int(part) < len(value):
+            value = value[int(part)]
+        else:
+            return MISSING
+    return value
