@@ -1,0 +1,1 @@
+"""Codecs, audio files, voice detection and the clip cache."""

@@ -1,0 +1,1 @@
+"""Voices, and the models that they need."""
