@@ -1,0 +1,1 @@
+"""One pure wire codec for each carrier."""

@@ -1,0 +1,14 @@
+"""What every carrier's stream comes down to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+class StreamError(Exception):
+    """A peer broke the protocol. The message is safe to log: it never quotes a parameter."""
+
+
+@dataclass(slots=True)
+class Started:
+    call_id: str
+    parameters: dict[str, Any]

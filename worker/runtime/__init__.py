@@ -1,0 +1,1 @@
+"""Drives a session in real time."""

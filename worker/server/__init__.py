@@ -1,0 +1,1 @@
+"""Streams, webhooks and the API, on one port."""
