@@ -1,0 +1,1 @@
+"""Synthetic callers, over real sockets."""

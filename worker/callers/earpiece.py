@@ -1,0 +1,35 @@
+"""The carrier's playback buffer: what the caller hears, and when. Times are seconds into the call."""
+
+from collections import deque
+
+from worker.audio import codec
+
+
+class Earpiece:
+    def __init__(self, record: bool) -> None:
+        self.playing_until = 0.0
+        self.heard = bytearray() if record else None
+        self._marks: deque[tuple[float, str]] = deque()
+
+    def play(self, audio: bytes, now: float) -> None:
+        if self.heard is not None:
+            if now > self.playing_until:
+                self.heard += codec.SILENCE * (round(now * codec.RATE) - len(self.heard))
+            self.heard += audio
+        self.playing_until = max(self.playing_until, now) + len(audio) / codec.RATE
+
+    def mark(self, name: str) -> None:
+        self._marks.append((self.playing_until, name))
+
+    def clear(self, now: float) -> None:
+        """As on Twilio, the marks of discarded audio come back at once."""
+        self.playing_until = min(self.playing_until, now)
+        self._marks = deque((now, name) for _, name in self._marks)
+        if self.heard is not None:
+            del self.heard[round(now * codec.RATE) :]
+
+    def due_marks(self, now: float) -> list[str]:
+        names = []
+        while self._marks and self._marks[0][0] <= now:
+            names.append(self._marks.popleft()[1])
+        return names

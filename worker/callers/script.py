@@ -1,0 +1,60 @@
+"""What a synthetic caller does, step by step."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from worker import UserError
+
+MAX_BYTES = 100_000
+_KEYS = re.compile(r"[0-9*#A-D]+")
+_STEPS = "listen, hangup, press: KEYS or wait: SECONDS"
+
+
+class Action(NamedTuple):
+    verb: str
+    keys: str = ""
+    seconds: float = 0.0
+
+
+def from_keys(groups: str) -> list[Action]:
+    """Listens to a prompt before each comma-separated group of keys."""
+    return [action for keys in groups.split(",") for action in (Action("listen"), _action({"press": keys}))]
+
+
+def load(path: Path) -> list[Action]:
+    if len(data := path.read_bytes()) > MAX_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_BYTES:,} bytes.")
+    try:
+        # The base loader leaves every value as text, so "007" keeps its zeros.
+        steps = yaml.load(data, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f'{path} is not YAML. Keys that begin with * or # need "quotes".\n{error}') from error
+    if not isinstance(steps, list):
+        raise UserError(f"{path} must be a list with a step on each line, as in: - press: 1")
+    actions = []
+    for number, step in enumerate(steps, 1):
+        try:
+            actions.append(_action(step))
+        except UserError as error:
+            raise UserError(f"{path}, step {number}: {error}") from error
+    return actions
+
+
+def _action(step: Any) -> Action:
+    match step:
+        case "listen" | "hangup":
+            return Action(step)
+        case {"press": str(keys)} if len(step) == 1:
+            if not _KEYS.fullmatch(keys := "".join(keys.upper().split())):
+                raise UserError(
+                    f'{keys!r} is not keys. Give digits, * and #, in "quotes" if * or # comes first.'
+                )
+            return Action("press", keys=keys)
+        case {"wait": str(seconds)} if len(step) == 1:
+            if not (number := re.fullmatch(r"(\d{1,5}(\.\d*)?|\.\d+) ?s?", seconds)):
+                raise UserError(f"wait takes seconds, as in 2.5, not {seconds!r}.")
+            return Action("wait", seconds=float(number[1]))
+    raise UserError(f"Each step is one of {_STEPS}.")

@@ -1,0 +1,57 @@
+"""`dialgraph call`."""
+
+import asyncio
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import uvloop
+
+from worker import UserError
+from worker.audio.files import write_wav
+from worker.callers import script
+from worker.callers.caller import Caller
+from worker.server.tokens import read_token, token_path
+
+
+def credentials(url: str, stream_token: str, data_dir: Path) -> dict[str, str]:
+    try:
+        parts = urlsplit(url)
+    except ValueError as error:
+        raise UserError(f"That is not a URL: {error}.") from error
+    if parts.scheme not in ("ws", "wss"):
+        raise UserError("Give a stream's URL, such as ws://127.0.0.1:8765/stream/twilio/bank_menu")
+    if "token" in parse_qs(parts.query) or parts.password:
+        return {}
+    # The generated token is for this machine's worker, and is not to be handed to any other host.
+    is_local = parts.hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
+    if not stream_token and is_local and token_path(data_dir, "stream").exists():
+        stream_token = read_token(data_dir, "stream")
+    return {"token": stream_token} if stream_token else {}
+
+
+def read_script(keys: str, path: Path | None) -> list[script.Action]:
+    if keys and path:
+        raise UserError("Give --keys or --script, not both.")
+    return script.load(path) if path else script.from_keys(keys) if keys else []
+
+
+def run(
+    url: str, parameters: dict[str, str], steps: list[script.Action], save: Path | None, timeout: float
+) -> None:
+    async def converse() -> None:
+        async with asyncio.timeout(timeout), caller.dial(url, parameters):
+            print(f"run_id {caller.peer.call_id}", flush=True)
+            await caller.follow(steps)
+
+    caller = Caller(record=bool(save), narrate=lambda at, what: print(f"{at:6.1f} s  {what}", flush=True))
+    if save:
+        save.touch()  # Fails now, rather than after the call.
+    try:
+        uvloop.run(converse())
+    except TimeoutError:
+        raise UserError(
+            f"Hung up after {timeout:g} s. Raise --timeout, or end the script with hangup."
+        ) from None
+    finally:
+        if save and caller.earpiece.heard:
+            write_wav(save, bytes(caller.earpiece.heard))

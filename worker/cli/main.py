@@ -1,0 +1,130 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` and `validate` start quickly."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from worker import UserError
+from worker.cli import options as o
+
+app = typer.Typer(
+    help="Answers phone calls with graph agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def demo(
+    save: o.Save = None,
+    data_dir: o.DataDir = o.DATA_DIR,
+    audio_cache: o.AudioCache = o.AUDIO_CACHE,
+    model_dir: o.ModelDir = o.MODEL_DIR,
+    voice: o.Voices = None,
+) -> None:
+    """Start the worker, call its bank menu, and show what happened."""
+    from worker.cli import demo, startup, validate
+
+    agents = validate.load_agents([o.EXAMPLES / "bank_menu.json"])
+    demo.run(agents[0], *startup.prepare_audio(agents, audio_cache, model_dir, voice), data_dir, save)
+
+
+@app.command()
+def serve(
+    graphs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[GRAPH]...", help="Files or folders; the examples if none."),
+    ] = None,
+    host: o.Host = "127.0.0.1",
+    port: o.Port = 8765,
+    public_url: o.PublicUrl = "",
+    data_dir: o.DataDir = o.DATA_DIR,
+    audio_cache: o.AudioCache = o.AUDIO_CACHE,
+    model_dir: o.ModelDir = o.MODEL_DIR,
+    voice: o.Voices = None,
+    speech: o.Speech = o.SpeechChoice.graph,
+    model: o.Model = o.ModelChoice.graph,
+    api_token: o.ApiToken = "",
+    stream_token: o.StreamToken = "",
+    twilio_auth_token: o.TwilioAuthToken = "",
+) -> None:
+    """Take calls."""
+    from worker.cli import serve, startup, validate
+    from worker.server.run import Settings
+
+    agents = validate.load_agents(graphs or [o.EXAMPLES])
+    startup.require_services(agents, speech, model)
+    settings = Settings(host, port, data_dir, api_token, stream_token, twilio_auth_token, public_url)
+    serve.run(settings, agents, *startup.prepare_audio(agents, audio_cache, model_dir, voice))
+
+
+@app.command()
+def validate(graphs: o.Graphs, as_json: o.Json = False) -> None:
+    """Report every problem in each graph. Exits with 1 if there are errors."""
+    from worker.cli import validate
+
+    raise typer.Exit(0 if validate.run(graphs, as_json) else 1)
+
+
+@app.command()
+def render(
+    graphs: o.Graphs,
+    audio_cache: o.AudioCache = o.AUDIO_CACHE,
+    model_dir: o.ModelDir = o.MODEL_DIR,
+    voice: o.Voices = None,
+    speech: o.Speech = o.SpeechChoice.graph,
+) -> None:
+    """Fetch the models and fill the audio cache, so that `serve` starts quickly and offline."""
+    from worker.cli import startup, validate
+
+    agents = validate.load_agents(graphs)
+    startup.require_services(agents, speech)
+    startup.prepare_audio(agents, audio_cache, model_dir, voice)
+
+
+@app.command()
+def chat(graph: Path, var: o.Variables = None, as_json: o.Json = False) -> None:
+    """Hold a call in text. A line is the caller's words, or /key 12#, /silence, or /event NAME [JSON]."""
+    from worker.cli import chat
+
+    chat.run(graph, o.variables(var), as_json)
+
+
+@app.command()
+def call(
+    url: Annotated[str, typer.Argument(help="Such as ws://127.0.0.1:8765/stream/twilio/bank_menu")],
+    keys: Annotated[str, typer.Option(help="Keys to press after each prompt, as in 1,4821#,9")] = "",
+    script: Annotated[
+        Path | None, typer.Option(help="A YAML list of listen, press, wait and hangup.")
+    ] = None,
+    var: o.Variables = None,
+    save: o.Save = None,
+    timeout: Annotated[float, typer.Option(min=0, help="Give up after this many seconds.")] = 300,
+    data_dir: o.DataDir = o.DATA_DIR,
+    stream_token: o.StreamToken = "",
+) -> None:
+    """Call a running worker as Twilio would."""
+    from worker.cli import call
+
+    parameters = o.variables(var) | call.credentials(url, stream_token, data_dir)
+    call.run(url, parameters, call.read_script(keys, script), save, timeout)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of graph files, for editors."""
+    from worker.graph.json_schema import json_schema
+
+    print(json.dumps(json_schema(), indent=1))
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        sys.exit(f"dialgraph: {error}")

@@ -1,0 +1,70 @@
+"""Settings. Each is a flag and a DIALGRAPH_* variable."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import platformdirs
+import typer
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+DATA_DIR = Path(".dialgraph")
+AUDIO_CACHE = Path("audio_cache")
+MODEL_DIR = platformdirs.user_cache_path("dialgraph") / "models"
+VOICE = "en_US-ljspeech-medium"
+
+
+class SpeechChoice(StrEnum):
+    graph = "graph"
+    local = "local"
+
+
+class ModelChoice(StrEnum):
+    graph = "graph"
+    none = "none"
+
+
+def _setting(name: str, help: str, *aliases: str, **more: Any) -> Any:
+    variables = [f"DIALGRAPH_{name.upper().replace('-', '_')}", *aliases]
+    return typer.Option(f"--{name}", envvar=variables, help=help, **more)
+
+
+def _check_public_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.query
+    except ValueError:
+        usable = False
+    if url and not usable:
+        raise typer.BadParameter(
+            "give the address that the carrier reaches, such as https://calls.example.com"
+        )
+    return url.rstrip("/")
+
+
+def variables(pairs: list[str] | None) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs or []):
+        raise typer.BadParameter("give each as NAME=VALUE", param_hint="--var")
+    return dict(pair.split("=", 1) for pair in pairs or [])
+
+
+Graphs = Annotated[list[Path], typer.Argument(metavar="GRAPH...", help="Graph files, or folders of them.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Variables = Annotated[list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="A call variable.")]
+Save = Annotated[Path | None, typer.Option(dir_okay=False, help="Save what the caller heard as a WAV file.")]
+
+Host = Annotated[str, _setting("host", "The address to listen on.")]
+Port = Annotated[int, _setting("port", "The port to listen on; 0 picks a free one.", min=0, max=65535)]
+PublicUrl = Annotated[str, _setting("public-url", "Where carriers reach us.", callback=_check_public_url)]
+DataDir = Annotated[Path, _setting("data-dir", "The folder for results and generated tokens.")]
+AudioCache = Annotated[Path, _setting("audio-cache", "The folder for rendered speech.")]
+ModelDir = Annotated[Path, _setting("model-dir", "The folder for downloaded models.")]
+Voices = Annotated[list[str] | None, _setting("voice", f"A Piper voice for each language; {VOICE} if none.")]
+Speech = Annotated[SpeechChoice, _setting("speech", "local overrides the voice that a graph names.")]
+Model = Annotated[ModelChoice, _setting("model", "none overrides the language model that a graph names.")]
+ApiToken = Annotated[str, _setting("api-token", "Opens the API. Generated if unset.")]
+StreamToken = Annotated[str, _setting("stream-token", "Opens a stream. Generated if unset.")]
+TwilioAuthToken = Annotated[
+    str, _setting("twilio-auth-token", "Checks Twilio's webhook.", "TWILIO_AUTH_TOKEN")
+]

@@ -1,0 +1,52 @@
+"""`dialgraph validate`, and the findings that other commands show."""
+
+import json
+import sys
+from pathlib import Path
+
+from worker import UserError
+from worker.graph.agent import Agent
+from worker.graph.findings import Report
+from worker.graph.loading import find_graphs, load_file
+
+
+def lines(path: Path, report: Report) -> list[str]:
+    groups = (("error", report.errors), ("warning", report.warnings))
+    return [f"{path}: {severity}: {finding}" for severity, findings in groups for finding in findings]
+
+
+def run(paths: list[Path], as_json: bool) -> bool:
+    reports = {path: load_file(path)[1] for path in find_graphs(paths)}
+    valid = not any(report.errors for report in reports.values())
+    if as_json:
+        merged = {
+            group: [
+                finding | ({"file": str(path)} if len(reports) > 1 else {})
+                for path, report in reports.items()
+                for finding in report.as_json()[group]
+            ]
+            for group in ("errors", "warnings")
+        }
+        print(json.dumps({"valid": valid, **merged}, indent=2))
+        return valid
+    for path, report in reports.items():
+        counts = f"errors: {len(report.errors)}, warnings: {len(report.warnings)}"
+        print(
+            *lines(path, report), f"{path}: {'not valid' if report.errors else 'valid'} ({counts})", sep="\n"
+        )
+    return valid
+
+
+def load_agents(paths: list[Path]) -> list[Agent]:
+    """Shows every graph's findings before it gives up on any."""
+    files: dict[str, Path] = {}
+    agents = []
+    for path in find_graphs(paths):
+        if (rival := files.setdefault(path.stem, path)) != path:
+            raise UserError(f"{rival} and {path} would both be the agent {path.stem!r}. Rename one.")
+        agent, report = load_file(path)
+        agents += [agent] if agent else []
+        sys.stderr.writelines(f"{line}\n" for line in lines(path, report))
+    if len(agents) < len(files):
+        raise UserError("Fix the errors above.")
+    return agents
