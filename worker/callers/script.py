@@ -27,6 +27,8 @@ def from_keys(groups: str) -> list[Action]:
 def load(path: Path) -> list[Action]:
     if len(data := path.read_bytes()) > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES:,} bytes.")
+    if re.search(rb"(?m)press:[ \d*#]* #[\d*#]*\s*$", data):
+        raise UserError(f'{path}: YAML takes a # after a space as a comment. Put those keys in "quotes".')
     try:
         # The base loader leaves every value as text, so "007" keeps its zeros.
         steps = yaml.load(data, yaml.BaseLoader)

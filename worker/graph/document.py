@@ -80,7 +80,7 @@ def _unwrap(document: Any, report: Report) -> Object | None:
             return None
     tools = _object(task.get("tools_config"))
     llm_agent = _object(tools.get("llm_agent") or task.get("llm_agent")) or agent
-    nested = _object(llm_agent.get("llm_config"))
+    nested = _object(llm_agent.pop("llm_config", None))
     config = llm_agent | nested if "nodes" in nested else nested | llm_agent
 
     # Wrappers can carry foreign keys with a graph field's name, even a second `nodes`.

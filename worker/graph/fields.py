@@ -21,7 +21,7 @@ _CODES = {
     "parameters": "invalid_parameters",
 }
 # pydantic puts the union member that it tried into an error's path.
-_UNION_MEMBER = re.compile(r"(constrained-)?str|.*\[.*\]")
+_UNION_MEMBER = re.compile(r"(constrained-)?str|Parameter|.*\[.*\]")
 
 
 def parse(config: Object, report: Report) -> tuple[Graph | None, set[Place]]:

@@ -65,6 +65,7 @@ class Socket(asyncio.Protocol):
         ws = self._ws
         ws.receive_data(data)
         try:
+            self._check_protocol()
             for event in ws.events_received():
                 if not isinstance(event, Frame):
                     self._shake_hands(cast(Request, event))
@@ -77,8 +78,6 @@ class Socket(asyncio.Protocol):
                         self._reassemble(event)
                 if self.units_left < 0:
                     self._refill()
-            if error := ws.parser_exc or ws.handshake_exc:
-                raise StreamError(f"bad WebSocket traffic: {type(error).__name__}")
         except StreamError as error:
             self.fail(str(error))
         if ws.writes:
@@ -89,6 +88,11 @@ class Socket(asyncio.Protocol):
             self._ws.send_response(self._ws.reject(refusal[0], f"{refusal[1]}\n"))
             raise StreamError(refusal[1])
         self._ws.send_response(self._ws.accept(request))
+        self._check_protocol()
+
+    def _check_protocol(self) -> None:
+        if error := self._ws.parser_exc or self._ws.handshake_exc:
+            raise StreamError(f"bad WebSocket traffic: {type(error).__name__}")
 
     def _reassemble(self, frame: Frame) -> None:
         self._fragments.append(bytes(frame.data))

@@ -1,7 +1,8 @@
 """A call in text."""
 
-import json
 from collections.abc import Callable
+
+from pydantic_core import from_json
 
 from worker import UserError
 from worker.call import vocabulary as v
@@ -75,8 +76,8 @@ def _first_word(text: str) -> tuple[str, str]:
 def _event(name: str, properties: str) -> v.EventReceived:
     example = 'as in /event paid {"amount": 20}'
     try:
-        parsed = json.loads(properties or "{}")
-    except (ValueError, RecursionError) as error:
+        parsed = from_json(properties or "{}", allow_inf_nan=False)
+    except ValueError as error:
         raise UserError(f"The event's properties are not JSON: {error}.") from error
     if not name or not isinstance(parsed, dict):
         raise UserError(f"/event takes a name and, if you like, a JSON object, {example}.")
