@@ -1,0 +1,30 @@
+"""What comes down a phone line, as wire audio."""
+
+import numpy as np
+
+from worker.audio import codec
+
+
+def wire(samples):
+    return codec.from_samples(np.asarray(samples, np.float32), codec.RATE)
+
+
+def samples(audio):
+    return np.frombuffer(codec.decode(audio), np.int16) / 32768
+
+
+def hiss(seconds, level):
+    return wire(np.random.default_rng(1).normal(0, level, int(seconds * codec.RATE)))
+
+
+def tones(seconds, *hertz, level=0.2):
+    time = np.arange(int(seconds * codec.RATE)) / codec.RATE
+    return wire(level * sum(np.sin(2 * np.pi * pitch * time) for pitch in hertz))
+
+
+def over_hiss(audio, level):
+    return wire(samples(audio) + np.random.default_rng(2).normal(0, level, len(audio)))
+
+
+def frames(audio, size=160):
+    return [audio[start : start + size] for start in range(0, len(audio), size)]
