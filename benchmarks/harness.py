@@ -1,0 +1,70 @@
+"""Runs the real worker on one core, and leaves the other to the callers. Linux only."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+import psutil
+
+from worker.audio import codec
+from worker.server.switchboard import stream_url
+
+TOKEN = "benchmark-token"
+WORKER_CORE, CALLER_CORE = sorted(os.sched_getaffinity(0))[:2]
+
+
+@dataclass
+class Worker:
+    process: psutil.Process
+    api: httpx.Client
+    url: str
+
+    def cpu_seconds(self) -> float:
+        return sum(self.process.cpu_times()[:2])
+
+    def result(self, call_id: str) -> dict[str, Any]:
+        return self.api.get(f"/v1/call/{call_id}").raise_for_status().json()
+
+
+@contextmanager
+def serving(graph: dict[str, Any], *flags: str, **variables: str) -> Iterator[Worker]:
+    """`dialgraph serve` with its defaults: voice detection, tokens, the log and the store."""
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
+        Path(folder, "agent.json").write_text(json.dumps(graph))
+        command = [sys.executable, "-m", "worker", "serve", "agent.json", "--port=0", *flags]
+        environment = os.environ | {"DIALGRAPH_API_TOKEN": TOKEN, "DIALGRAPH_STREAM_TOKEN": TOKEN} | variables
+        os.sched_setaffinity(0, {WORKER_CORE})
+        with psutil.Popen(
+            command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=log
+        ) as process:
+            os.sched_setaffinity(0, {CALLER_CORE})
+            try:
+                if not (banner := process.stdout.readline().decode()):
+                    sys.exit(Path(log.name).read_text())
+                base, headers = banner.split()[-1], {"Authorization": f"Bearer {TOKEN}"}
+                with httpx.Client(base_url=base, headers=headers, trust_env=False) as api:
+                    yield Worker(process, api, stream_url(base, "twilio", "agent"))
+            finally:
+                process.terminate()
+
+
+def on_a_line(audio: bytes, seconds: float, noise: float, seed: int = 0) -> list[bytes]:
+    """20 ms frames of `audio`, and then no more of it, over hiss at an RMS level between 0 and 1."""
+    samples = np.random.default_rng(seed).normal(0, noise, int(seconds * 50) * 160).astype(np.float32)
+    samples[: len(audio)] += np.frombuffer(codec.decode(audio), np.int16) / 32768
+    mixed = codec.from_samples(samples, codec.RATE)
+    return [mixed[start : start + 160] for start in range(0, len(mixed), 160)]
+
+
+def milliseconds(seconds: list[float]) -> str:
+    p50, p99, worst = np.percentile(seconds, [50, 99, 100], method="higher") * 1000
+    return f"p50 {p50:.1f}, p99 {p99:.1f}, max {worst:.1f} ms over {len(seconds)}"
