@@ -42,7 +42,7 @@ def test_time_rules_follow_the_clock_during_the_call():
     assert Phone(node, context_data={"timezone": "UTC"}).finish().times(v.Say) == [0, 30, 60]
 
 
-@pytest.mark.parametrize("day", [None, "", "  "])
+@pytest.mark.parametrize("day", [None, "", "  ", float("nan")])
 def test_a_missing_variable_is_never_spoken_as_a_hole(day):
     phone = Phone(OWED, variables={"amount": "$5"} | ({} if day is None else {"day": day})).listen()
     assert phone.heard == ["Hello. Press 1."]

@@ -15,8 +15,14 @@ ENVIRONMENT = {
 def dialgraph(tmp_path):
     """Runs a command as a user would, in a folder of its own."""
 
-    def run(*arguments, input=""):
-        options = {"cwd": tmp_path, "env": ENVIRONMENT, "capture_output": True, "text": True, "timeout": 120}
+    def run(*arguments, input="", **variables):
+        options = {
+            "cwd": tmp_path,
+            "env": ENVIRONMENT | variables,
+            "capture_output": True,
+            "text": True,
+            "timeout": 120,
+        }
         done = subprocess.run([*COMMAND, *map(str, arguments)], input=input, **options)
         assert "Traceback" not in done.stderr
         return done

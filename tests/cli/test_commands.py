@@ -45,6 +45,13 @@ def test_chat_follows_keys_and_silence(dialgraph):
     assert "$7.00" in result["transcript"][-1]["text"]
 
 
+def test_chat_survives_a_terminal_that_lacks_a_letter(dialgraph, write):
+    assert (
+        "Caf\\xe9"
+        in dialgraph("chat", write(graph(static("a", say="Café"))), PYTHONIOENCODING="ascii").stdout
+    )
+
+
 def test_chat_delivers_events(dialgraph, write):
     name = write(graph(static("hold", event("paid", "bye")), static("bye", say="Got [bold]{n}[/bold].")))
     assert "Got [bold]20[/bold]." in dialgraph("chat", name, input='/event paid {"n": 20}\n').stdout

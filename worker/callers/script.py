@@ -59,4 +59,4 @@ def _action(step: Any) -> Action:
             if not (number := re.fullmatch(r"(\d{1,5}(\.\d*)?|\.\d+) ?s?", seconds)):
                 raise UserError(f"wait takes seconds, as in 2.5, not {seconds!r}.")
             return Action("wait", seconds=float(number[1]))
-    raise UserError(f"Each step is one of {_STEPS}.")
+    raise UserError(f"{step!r:.60} is not one of {_STEPS}.")

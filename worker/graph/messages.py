@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from math import isfinite
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -95,7 +96,7 @@ def _split(text: str, language: str) -> tuple[Phrase, ...]:
 
 def _show(value: Any, spec: str | None) -> str:
     """A value as text, or "" if saying it would leave a hole or never end."""
-    if value is MISSING or value is None:
+    if value is MISSING or value is None or (isinstance(value, float) and not isfinite(value)):
         return ""
     text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value).strip()
     if len(text) > MAX_VALUE_CHARACTERS:
