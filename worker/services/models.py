@@ -52,15 +52,19 @@ def piper_voice(name: str, model_dir: Path) -> Path:
         )
     locale, language, speaker, quality = match.groups()
     weights = f"{language}/{locale}/{speaker}/{quality}/{name}.onnx"
-    folder = model_dir / "piper"
-    for file in (f"{weights}.json", weights):
-        if not (folder / file).exists():
-            from huggingface_hub import hf_hub_download
+    hub_file(VOICES_REPOSITORY, f"{weights}.json", model_dir)
+    return hub_file(VOICES_REPOSITORY, weights, model_dir)
 
-            print(f"Fetching {Path(file).name} into {model_dir}", file=sys.stderr)
-            try:
-                hf_hub_download(VOICES_REPOSITORY, file, local_dir=folder)
-            except Exception as error:  # The hub's errors share no narrower base with its HTTP client's.
-                fix = "Check the name and the network, or copy in a filled --model-dir."
-                raise UserError(f"Cannot fetch {name} from {VOICES_REPOSITORY}. {fix}\n{error}") from error
-    return folder / weights
+
+def hub_file(repository: str, file: str, model_dir: Path) -> Path:
+    """A file from Hugging Face."""
+    if not (path := model_dir / repository / file).exists():
+        from huggingface_hub import hf_hub_download
+
+        print(f"Fetching {path.name} from {repository} into {model_dir}", file=sys.stderr)
+        try:
+            hf_hub_download(repository, file, local_dir=model_dir / repository)
+        except Exception as error:  # The hub's errors share no narrower base with its HTTP client's.
+            fix = "Check the name and the network, or copy in a filled --model-dir."
+            raise UserError(f"Cannot fetch {path.name} from {repository}. {fix}\n{error}") from error
+    return path
