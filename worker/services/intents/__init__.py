@@ -1,0 +1,1 @@
+"""Chooses an intent edge, and captures its parameters, with no language model."""
