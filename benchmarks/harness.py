@@ -68,3 +68,15 @@ def on_a_line(audio: bytes, seconds: float, noise: float, seed: int = 0) -> list
 def milliseconds(seconds: list[float]) -> str:
     p50, p99, worst = np.percentile(seconds, [50, 99, 100], method="higher") * 1000
     return f"p50 {p50:.1f}, p99 {p99:.1f}, max {worst:.1f} ms over {len(seconds)}"
+
+
+@contextmanager
+def standing_in(*flags: str) -> Iterator[dict[str, str]]:
+    """`dialgraph stand-ins` on the callers' core, and the variables that point a worker at them."""
+    os.sched_setaffinity(0, {CALLER_CORE})
+    command = [sys.executable, "-m", "worker", "stand-ins", "--port=0", *flags]
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield dict(pair.split("=", 1) for pair in process.stdout.readline().split()[1:])
+        finally:
+            process.terminate()

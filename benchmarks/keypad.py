@@ -17,9 +17,9 @@ from harness import TOKEN, Worker, milliseconds, on_a_line, serving
 
 from worker.audio import codec
 from worker.callers.caller import Caller
-from worker.cli.options import MODEL_DIR, VOICE
+from worker.cli.options import MODEL_DIR
 from worker.services import models
-from worker.services.voice import Voice
+from worker.services.voices.piper import PiperModel
 
 RAMP_SECONDS, SETTLE_SECONDS, SPEECH_SECONDS = 4, 3, 1.2
 MENUS = ["accounts", "payments", "cards", "loans"]
@@ -83,9 +83,8 @@ async def measure(worker: Worker, frames: list[bytes], calls: int, seconds: floa
     print(f"{calls} calls for {seconds:g} s")
     print(f"key to first audio      {milliseconds(waits)} keys, {waits.count(inf)} unanswered")
     print(f"start to first audio    {milliseconds([caller.answer_seconds[0] for caller in callers])} calls")
-    print(
-        f"worker CPU              {cpu * 1000 / calls / seconds:.2f} ms a call-second, {cpu / seconds:.0%} of a core"
-    )
+    share = cpu / seconds
+    print(f"worker CPU              {share * 1000 / calls:.2f} ms a call-second, {share:.0%} of a core")
     print(f"worker memory           {memory / calls / 1000:.0f} kB a call")
     print(f"speech detected         {speech:.1%} of call time; {SPEECH_SECONDS / 10:.0%} was sent")
     lag = max(caller.worst_lag_seconds for caller in callers)
@@ -98,7 +97,9 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--noise", type=float, default=0.003, help="RMS of the hiss; 0.003 is -50 dBFS")
     options = parser.parse_args()
-    words = Voice.load(models.piper_voice(VOICE, MODEL_DIR)).speak("Hold on a moment while I look for it")
+    words = PiperModel.load(models.piper_voice(models.DEFAULT_VOICE, MODEL_DIR)).speak(
+        "Hold on a moment while I look for it"
+    )
     line = on_a_line(words[: int(SPEECH_SECONDS * codec.RATE)], 10, options.noise)
     gc.disable()  # The callers' own pauses would count against the worker.
     with serving(GRAPH) as served:

@@ -1,12 +1,15 @@
 import os
+import socket
 
 import pytest
 from hypothesis import settings
 
 from worker.audio.vad import Silero
-from worker.cli.options import MODEL_DIR, VOICE
+from worker.cli.options import MODEL_DIR
 from worker.services import models
-from worker.services.voice import Voice
+from worker.services.voices.piper import PiperModel
+from worker.standins.behaviour import Behaviour
+from worker.standins.run import standing_in
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -27,4 +30,19 @@ def silero():
 
 @pytest.fixture(scope="session")
 def voice():
-    return Voice.load(models.piper_voice(VOICE, MODEL_DIR))
+    return PiperModel.load(models.piper_voice(models.DEFAULT_VOICE, MODEL_DIR))
+
+
+@pytest.fixture
+async def stand_ins():
+    behaviour = Behaviour()
+    async with standing_in(behaviour) as behaviour.variables:
+        yield behaviour
+
+
+@pytest.fixture
+def closed_port():
+    """Ours, so that nothing else answers on it."""
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield bound.getsockname()[1]

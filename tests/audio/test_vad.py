@@ -2,7 +2,7 @@ import pytest
 
 from tests.sounds import frames, hiss, over_hiss, samples, tones, wire
 from worker.audio import codec
-from worker.audio.vad import Track
+from worker.audio.vad import Track, Voicing
 
 QUIET = codec.SILENCE * codec.RATE
 
@@ -20,7 +20,11 @@ def listen(silero, audio, size=160):
         while track.ready:
             (probability,), (track.state,) = silero.run(track.take_window(), [track.state])
             windows += 1
-            changes += [number * size / codec.RATE] if track.judge(probability) else []
+            changes += (
+                [number * size / codec.RATE]
+                if track.judge(probability) in (Voicing.STARTED, Voicing.ENDED)
+                else []
+            )
     return changes, windows
 
 
@@ -31,7 +35,7 @@ def test_speech_is_found_from_its_start_to_its_end(silero, speech, gain, noise, 
     changes, _ = listen(silero, audio, size)
     assert 3 < changes[0] < 3.4
     assert len(changes) % 2 == 0
-    assert 0 < changes[-1] - (3 + len(speech) / codec.RATE) + 0.3 < 0.9
+    assert 0 < changes[-1] - (3 + len(speech) / codec.RATE) + 0.3 < 1
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from itertools import pairwise
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from tests.graphs import always, check, event, graph, key, router, static, when
-from tests.phone import DeafPhone, Phone, SlowVoicePhone
+from tests.graphs import always, check, event, graph, intent, key, llm, router, static, when
+from tests.phone import DeafPhone, Phone, SlowVoicePhone, Talk
 from worker.call import vocabulary as v
 
 IDS = "abcd"
@@ -52,7 +52,7 @@ def nodes(draw):
 facts = st.one_of(
     st.builds(v.KeyPressed, st.sampled_from("12*#7")),
     st.builds(v.Played, st.integers(0, 9)),
-    st.builds(v.VoiceFailed, st.integers(0, 9)),
+    st.builds(v.Failed, st.integers(0, 9), st.just("down")),
     st.sampled_from([v.SpeechStarted(), v.SpeechEnded(), v.Tick(), v.EventReceived("paid")]),
 )
 scripts = st.lists(st.tuples(st.sampled_from([0, 0.1, 0.5, 2, 7]), facts), max_size=25)
@@ -84,3 +84,57 @@ def test_every_call_ends_once_along_real_edges_and_the_same_way_twice(kind, made
 def test_any_number_typed_at_any_pace_arrives_whole(digits, gap):
     entry = static("entry", key("collected", "bye"), collect_digits={"variable": "n"})
     assert Phone(entry, global_edges=[key(0, "operator")]).press(f"{digits}#", gap).data == {"n": digits}
+
+
+talk_edges = st.lists(edges | st.builds(intent, st.just("Agrees"), targets), min_size=1, max_size=3)
+delay = st.sampled_from([0, 0.2, 1.9, 3, None])
+moves = st.one_of(
+    st.tuples(
+        st.just("speak"),
+        st.sampled_from(["Yes.", "Why?", "", "Okay.", "4 7 2", "This is node"]),
+        st.sampled_from([0.1, 1, 3]),
+    ),
+    st.tuples(st.just("press"), st.sampled_from(["1", "7", "12#"])),
+    st.tuples(st.just("send"), st.just("paid")),
+)
+
+
+class Watched(Talk):
+    """Notes the longest that a caller who was owed an answer heard nothing."""
+
+    dead_air = quiet_since = 0.0
+
+    def feed(self, fact):
+        session = self.session
+        callers_move = session.awaits_caller or session._keypad.typing or session._hearing.has_floor
+        if not (callers_move or session.ended):
+            self.dead_air = max(self.dead_air, self.now - max(self.quiet_since, self._playing_until))
+        else:
+            self.quiet_since = self.now
+        if isinstance(fact, v.KeyPressed):
+            self.quiet_since = self.now
+        super().feed(fact)
+
+
+@settings(max_examples=400)
+@given(
+    st.data(),
+    st.fixed_dictionaries({"transcript": delay, "routing": delay, "sentence": delay}),
+    st.lists(st.tuples(st.sampled_from([0, 0.3, 0.6, 2, 6]), moves), max_size=15),
+)
+def test_every_conversation_ends_once_with_no_dead_air_whatever_the_services_do(data, delays, script):
+    made = [
+        router(id, intent("Agrees", data.draw(targets)), always("bye"))
+        if id == "d"
+        else data.draw(st.sampled_from([static, llm]))(id, *data.draw(talk_edges), **data.draw(options))
+        for id in data.draw(st.permutations(IDS))
+    ]
+    assume(not check(graph(*made)).errors)
+    phone = Watched(*made, routes={"Yes.": (0, {})}, delays=delays, task_config={"call_terminate": 200})
+    for pause, (move, *arguments) in script:
+        getattr(phone.wait(pause), move)(*arguments)
+    assert len(phone.finish().ending) == 1
+    assert phone.dead_air <= 5
+    assert set(pairwise(phone.path)) <= {
+        (node["id"], edge["to_node_id"]) for node in made for edge in node["edges"]
+    }

@@ -3,7 +3,7 @@ import pytest
 from tests.graphs import always, key, router, static, when
 from tests.phone import Phone, SlowVoicePhone
 from worker.call import vocabulary as v
-from worker.graph.messages import APOLOGY, ONE_MOMENT
+from worker.graph.messages import APOLOGY
 
 OWED = static("owed", key(1, "bye"), say="Hello. You owe {amount} on {day}. Press 1.")
 KNOWN = {"amount": "$5", "day": "Monday"}
@@ -66,14 +66,28 @@ def test_personal_sentences_are_prepared_while_the_node_before_speaks():
 
 
 class TestASlowVoice:
-    def test_is_covered_by_one_moment_and_then_an_apology(self):
+    def test_is_replaced_by_an_apology_two_seconds_after_the_last_clip(self):
         phone = SlowVoicePhone(OWED, variables=KNOWN).listen()
-        assert phone.heard == [f"Hello. {ONE_MOMENT.text} {APOLOGY.text} Press 1."]
-        assert [at for at, c in phone.log if c.phrase in (ONE_MOMENT, APOLOGY)] == [2.4, 5.6]
+        assert phone.heard == [f"Hello. {APOLOGY.text} Press 1."]
+        assert phone.times(v.Say) == [0, 0, 2.4, 2.4]
+
+    def test_that_stops_part_way_is_not_credited_with_the_rest(self):
+        phone = SlowVoicePhone(static("bye", say="One two three {n} five six."), variables={"n": "four"})
+        phone.feed(v.Sending(phone.asked))
+        phone.feed(v.Sent(phone.asked, 0.95, whole=False))
+        assert phone.finish().heard == [f"One two three {APOLOGY.text}"]
+
+    def test_that_is_interrupted_while_streaming_keeps_what_played(self):
+        phone = SlowVoicePhone(
+            OWED | {"static_message": "One two three {n} five six."}, variables={"n": "four"}
+        )
+        phone.feed(v.Sending(streaming := phone.asked))
+        assert phone.wait(0.7).press("1").heard == ["One two"]
+        assert v.Cancel(streaming) in [command for _, command in phone.log]
 
     def test_that_fails_is_replaced_by_an_apology(self):
         phone = SlowVoicePhone(OWED, variables=KNOWN)
-        phone.feed(v.VoiceFailed(phone.asked))
+        phone.feed(v.Failed(phone.asked, "HTTP 500"))
         assert phone.listen().heard == [f"Hello. {APOLOGY.text} Press 1."]
 
     def test_cannot_speak_once_the_call_has_moved_on(self):

@@ -7,7 +7,9 @@ import pytest
 
 COMMAND = [sys.executable, "-m", "worker"]
 ENVIRONMENT = {
-    name: value for name, value in os.environ.items() if not name.startswith(("DIALGRAPH", "TWILIO"))
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("DIALGRAPH", "TWILIO", "OPENAI", "DEEPGRAM", "ELEVENLABS"))
 }
 
 

@@ -7,12 +7,12 @@ import pytest
 from websockets.asyncio.client import connect
 
 from tests.graphs import agent, graph, key, static
-from worker.audio.cache import DiskCache
 from worker.callers.twilio import TwilioPeer
-from worker.runtime.clips import Clips
+from worker.cli.options import MODEL_DIR
+from worker.cli.startup import warmed_up
 from worker.server.run import Settings, running
 from worker.server.switchboard import stream_url
-from worker.services.voice import Voices
+from worker.services.catalogue import Catalogue
 
 MENU = graph(
     static("menu", key(1, "bye"), key(2, "pin"), key(3, "hello"), key(9, "menu"), say="Press one."),
@@ -24,20 +24,18 @@ IMPATIENT = graph(static("menu", key(1, "bye"), say="Hi.", repeat_after_silence_
 
 
 @pytest.fixture(scope="session")
-def agents():
-    return [agent(MENU, "menu"), agent(IMPATIENT, "impatient")]
-
-
-@pytest.fixture(scope="session")
-def audio_cache(tmp_path_factory):
-    return DiskCache(tmp_path_factory.mktemp("audio_cache"))
+def embedded(tmp_path_factory):
+    return Catalogue(MODEL_DIR, tmp_path_factory.mktemp("audio_cache"), environment={})
 
 
 @pytest.fixture
-def clips(agents, voice, audio_cache):
-    clips = Clips(Voices([voice]), audio_cache)
-    list(clips.preload({phrase for agent in agents for phrase in agent.fixed_phrases()}))
-    return clips
+def catalogue(embedded):
+    return embedded
+
+
+@pytest.fixture
+def agents():
+    return [agent(MENU, "menu"), agent(IMPATIENT, "impatient")]
 
 
 @pytest.fixture
@@ -48,9 +46,15 @@ def settings(tmp_path):
 
 
 @pytest.fixture
-async def worker(settings, agents, clips, silero):
-    async with running(settings, agents, clips, silero) as worker:
+async def worker(settings, agents, catalogue, silero):
+    kits = list(map(catalogue.kit, agents))
+    async with warmed_up(kits, catalogue), running(settings, kits, silero) as worker:
         yield worker
+
+
+@pytest.fixture
+def clips(worker):
+    return worker.switchboard.agents["menu"].clips
 
 
 @pytest.fixture

@@ -53,6 +53,14 @@ async def test_harmless_oddities_are_ignored(dial, result):
     assert (await result("CA1"))["node_path"] == ["menu", "bye"]
 
 
+async def test_a_message_that_comes_twice_or_late_counts_once(dial, result):
+    wire = await dial(call_id="CA1")
+    first, frame, second = wire.peer.key("9"), wire.peer.media(bytes(160)), wire.peer.key("9")
+    await wire.send(frame, first, first, second, frame, first, wire.peer.key("1"))
+    await wire.play_out()
+    assert (await result("CA1"))["node_path"] == ["menu", "menu", "menu", "bye"]
+
+
 async def test_an_unknown_agent_is_refused_by_name(dial, caplog):
     with pytest.raises(InvalidStatus, match="404"):
         await dial("nobody")
@@ -87,7 +95,9 @@ async def test_a_huge_message(dial, result):
 async def test_a_flood(dial, result, kind, count):
     wire = await dial(call_id="CA1", max_queue=None)
     with suppress(ConnectionClosed):
-        await wire.send(*[wire.peer.key("9") if kind == "keys" else wire.peer.media(bytes(160))] * count)
+        await wire.send(
+            *(wire.peer.key("9") if kind == "keys" else wire.peer.media(bytes(160)) for _ in range(count))
+        )
     assert "ten times more" in (await result("CA1"))["warnings"][0]
 
 

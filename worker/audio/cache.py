@@ -1,7 +1,6 @@
 """The disk cache of speech that is the same for every caller."""
 
 import hashlib
-import io
 import json
 import wave
 from contextlib import suppress
@@ -33,12 +32,8 @@ class DiskCache:
         return codec.encode(pcm) if pcm and len(pcm) == 2 * count else None
 
     def put(self, path: Path, audio: bytes) -> None:
-        buffer = io.BytesIO()
-        with wave.open(buffer, "wb") as file:
-            file.setparams((1, 2, codec.RATE, 0, "NONE", ""))
-            file.writeframes(codec.decode(audio))
         self._folder.mkdir(parents=True, exist_ok=True)
-        with draft(path, buffer.getvalue()) as finished:
+        with draft(path, codec.wav(codec.decode(audio))) as finished:
             finished.replace(path)
 
     def trim(self) -> None:

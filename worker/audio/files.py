@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import soundfile
 
 from worker import UserError
@@ -30,4 +29,4 @@ def read_audio(path: Path) -> bytes:
 
 
 def write_wav(path: Path, audio: bytes) -> None:
-    soundfile.write(path, np.frombuffer(codec.decode(audio), np.int16), codec.RATE, format="WAV")
+    path.write_bytes(codec.wav(codec.decode(audio)))

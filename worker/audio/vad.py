@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from enum import Enum, auto
 from pathlib import Path
 
 import numpy as np
@@ -16,23 +17,47 @@ INPUT_BYTES = CONTEXT_BYTES + WINDOW_BYTES
 PRE_ROLL_FRAMES = 5
 MAX_BACKLOG_BYTES = 2 * codec.RATE * 10
 START_PROBABILITY, START_WINDOWS = 0.5, 2
-END_PROBABILITY, END_WINDOWS = 0.35, 10
+PAUSE_PROBABILITY, PAUSE_WINDOWS = 0.35, 3
+WINDOW_MS = 32
+# The model goes on hearing speech for about this long after it has stopped.
+LAG_MS = 32
+# Recognisers take 30 s at most, so a sound that never pauses is cut here and starts again.
+MAX_UTTERANCE_WINDOWS = 20_000 // WINDOW_MS
 
 _FRESH_STATE = np.zeros((2, 128), np.float32)
+
+
+class Voicing(Enum):
+    STARTED = auto()
+    PAUSED = auto()
+    RESUMED = auto()
+    ENDED = auto()
 
 
 class Track:
     """One caller's audio on its way to the model, and the verdict so far."""
 
-    __slots__ = ("_against", "_backlog", "_gate", "_pre_roll", "speaking", "state")
+    __slots__ = (
+        "_against",
+        "_backlog",
+        "_end_windows",
+        "_gate",
+        "_length",
+        "_pre_roll",
+        "resumed",
+        "speaking",
+        "state",
+    )
 
-    def __init__(self) -> None:
-        self.speaking = False
-        self.state = _FRESH_STATE
+    def __init__(self, endpointing_ms: int = 500) -> None:
+        self._end_windows = max(PAUSE_WINDOWS + 1, (endpointing_ms - LAG_MS) // WINDOW_MS)
         self._gate = Gate()
         self._pre_roll: deque[bytes] = deque(maxlen=PRE_ROLL_FRAMES)
         self._backlog = bytearray()
+        self.speaking, self.state = False, _FRESH_STATE
+        self.resumed = True  # The next window does not follow on from the last.
         self._against = 0  # Windows in a row that disagree with `speaking`.
+        self._length = 0
 
     def add(self, audio: bytes) -> bool:
         """Takes a frame. Returns whether there is now a window for the model."""
@@ -63,17 +88,28 @@ class Track:
         del self._backlog[:WINDOW_BYTES]
         return window
 
-    def judge(self, probability: float) -> bool:
-        """Takes the model's answer for a window. Returns whether `speaking` changed."""
-        disagrees = probability < END_PROBABILITY if self.speaking else probability >= START_PROBABILITY
-        self._against = self._against + 1 if disagrees else 0
-        if self._against < (END_WINDOWS if self.speaking else START_WINDOWS):
-            return False
-        self.speaking, self._against = not self.speaking, 0
-        return True
+    def judge(self, probability: float) -> Voicing | None:
+        """Takes the model's answer for a window. Time is audio, so a stalled network is no pause."""
+        if not self.speaking:
+            self._against = self._against + 1 if probability >= START_PROBABILITY else 0
+            if self._against < START_WINDOWS:
+                return None
+            self.speaking, self._against, self._length = True, 0, 0
+            return Voicing.STARTED
+        paused = self._against >= PAUSE_WINDOWS
+        self._against = (
+            0 if probability >= (START_PROBABILITY if paused else PAUSE_PROBABILITY) else self._against + 1
+        )
+        self._length += 1
+        if self._against == self._end_windows or self._length == MAX_UTTERANCE_WINDOWS:
+            self.speaking, self._against = False, 0
+            return Voicing.ENDED
+        if self._against == PAUSE_WINDOWS:
+            return Voicing.PAUSED
+        return Voicing.RESUMED if paused and not self._against else None
 
     def reset(self) -> None:
-        self.speaking, self.state, self._against = False, _FRESH_STATE, 0
+        self.speaking, self.state, self.resumed, self._against = False, _FRESH_STATE, True, 0
         self._backlog.clear()
 
 
@@ -86,7 +122,7 @@ class Silero:
 
     def run(self, windows: bytes, states: Sequence[codec.Samples]) -> tuple[list[float], codec.Samples]:
         """Each window's chance of being speech, and each track's next state."""
-        samples = np.frombuffer(windows, np.int16).reshape(len(states), -1) * np.float32(1 / 32768)
+        samples = codec.to_samples(windows).reshape(len(states), -1)
         state = np.ascontiguousarray(np.array(states).swapaxes(0, 1))
         probabilities, state = self._session.run(None, {"input": samples, "state": state, "sr": self._rate})
         return probabilities.ravel().tolist(), state.swapaxes(0, 1)

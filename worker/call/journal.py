@@ -20,7 +20,7 @@ class Utterance:
 class Decision:
     at: float
     node_id: str
-    kind: str  # keypad, event, expression, unconditional, stay or end
+    kind: str  # keypad, event, intent, expression, unconditional, stay or end
     reason: str
     latency_ms: float
     to_node_id: str | None = None
@@ -48,5 +48,5 @@ class Journal:
             self.warnings.append(warning)
 
     def as_json(self, kind: type[Utterance | Decision]) -> list[dict[str, Any]]:
-        entries = (entry for entry in self.timeline if isinstance(entry, kind))
+        entries = sorted((entry for entry in self.timeline if isinstance(entry, kind)), key=lambda e: e.at)
         return [{name: getattr(e, name) for name in kind.__slots__} | {"at": round(e.at, 3)} for e in entries]

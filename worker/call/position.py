@@ -56,11 +56,20 @@ class Position:
     def count_silence(self) -> bool:
         """Returns whether the node may speak again."""
         self.has_timed_out = True
-        if not self.step.node.repeat_after_silence_seconds:
+        if not self.step.repeat_seconds:
             return False
         self._variables.built_in["_silence_repeats"] += 1
         self._repeats_in_a_row += 1
         return self._repeats_in_a_row <= self.step.max_repeats
+
+    def would_move(self, unconditional: bool) -> bool:
+        """Whether a rule will hold once one more turn has been counted."""
+        counters = self._variables.built_in
+        before = {name: counters[name] for name in ("_total_turns", "_node_turns")}
+        counters.update({name: count + 1 for name, count in before.items()})
+        chosen = self.choose(unconditional)
+        counters.update(before)
+        return chosen is not None
 
     def choose(self, unconditional: bool = True) -> tuple[Exit, str] | None:
         """The first rule that holds, and that rule in words."""

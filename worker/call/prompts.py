@@ -1,21 +1,43 @@
-"""What a node says on this call."""
+"""What a node says on this call, and what it asks of a language model."""
 
-from worker.call.journal import Journal
+from collections.abc import Callable
+from itertools import groupby, islice
+
+from worker.call.journal import Journal, Utterance
 from worker.call.variables import Variables
+from worker.call.vocabulary import Generate, Intent, Job, Line, Route, Sampling
 from worker.graph.agent import Step, recording
-from worker.graph.messages import Phrase, compose
-from worker.graph.schema import Message
+from worker.graph.messages import ONE_MOMENT, Phrase, base_language, compose, fill
+from worker.graph.schema import Graph, Message
+
+REPLY_HISTORY, ROUTING_HISTORY = 50, 12
+
+_STYLE = (
+    "You are on a phone call. Write only the words to be spoken, in short plain sentences with no markup."
+)
+_ROUTING = (
+    "You route a phone call, and never talk to the caller. Call the one function that the caller's latest "
+    "message clearly fits. Take its arguments from what the caller said."
+)
+# Some servers carry on a conversation's last message if it is the assistant's, so it never is.
+_OPENING, _GO_ON = "(The call has connected.)", "(Go on with your current task.)"
+_SILENCE = "(The caller has said nothing. Ask again briefly, in other words.)"
 
 
 class Prompts:
-    def __init__(self, variables: Variables, journal: Journal) -> None:
-        self._variables, self._journal = variables, journal
+    def __init__(self, graph: Graph, variables: Variables, journal: Journal, has_model: bool) -> None:
+        self._graph, self._variables, self._journal, self._has_model = graph, variables, journal, has_model
+
+    def generates(self, step: Step) -> bool:
+        return self._has_model and step.node.node_type == "llm"
 
     def of_node(self, step: Step) -> list[Phrase]:
+        """What the node says without a model."""
         if step.recording:
             return [recording(step)]
-        if step.node.node_type == "llm" and not step.message:
-            self._journal.warn(f"LLM node {step.node.id!r} has no fallback_message, so it said nothing.")
+        if step.node.node_type == "llm" and not (step.message or self._has_model):
+            # Only chat gets here, since serve refuses such a graph.
+            return [Phrase(f"[prompt] {self._fill(step.node.prompt, step)}")]
         return self.of_message(step.message, f"node {step.node.id!r}", step.node.fallback_message)
 
     def of_message(self, message: Message, owner: str, fallback: Message = "") -> list[Phrase]:
@@ -25,11 +47,89 @@ class Prompts:
             self._journal.warn(f"The variable {name!r} is {why}, so {owner} could not say it.")
         return (missing and fallback and self.of_message(fallback, owner)) or phrases
 
+    def farewell(self) -> list[Phrase]:
+        return self.of_message(self._graph.task_config.call_hangup_message, "the farewell")
+
+    def fixed_fallback(self, step: Step) -> list[Phrase]:
+        """The node's fallback message, if it can be played while the voice is down."""
+        phrases, missing = self._compose(step.message)
+        return [] if missing or any(phrase.personal for phrase in phrases) else phrases
+
     def upcoming(self, step: Step) -> list[Phrase]:
         """Personal phrases that may be next, as far as their variables are known by now."""
-        return [
-            phrase for near in step.upcoming for phrase in self._compose(near.message)[0] if phrase.personal
+        messages = (near.message for near in step.upcoming if not self.generates(near))
+        return [phrase for message in messages for phrase in self._compose(message)[0] if phrase.personal]
+
+    def reply(self, step: Step, words: str = "", after_silence: bool = False) -> Callable[[int], Job]:
+        graph, node, language = self._graph, step.node, self._variables.language
+        examples = node.examples if isinstance(node.examples, dict) else {"": node.examples}
+        ours = [texts for code, texts in examples.items() if base_language(code) == base_language(language)]
+        samples = [
+            t for texts in ours or examples.values() for t in ([texts] if isinstance(texts, str) else texts)
         ]
+        parts = [graph.agent_information, _STYLE, f"Your current task: {node.prompt}"]
+        parts += ["\n".join(["Examples of the tone to use:", *samples])] if samples else []
+        parts += ["The caller's language is {detected_language}."] if self._variables.knows_language else []
+        history = self._history(REPLY_HISTORY, words)
+        if after_silence or history[-1].role != "user":
+            history.append(Line("user", _SILENCE if after_silence else _GO_ON))
+        own = (
+            {name: getattr(node.llm_config, name) for name in node.llm_config.model_fields_set}
+            if node.llm_config
+            else {}
+        )
+        names = ("model", "max_tokens", "temperature", "reasoning_effort")
+        sampling = Sampling(*(own.get(name, getattr(graph, name)) for name in names))
+        lines = self._lines(parts, history, step)
+        return lambda id: Generate(id, sampling._replace(model=sampling.model or graph.model), lines)
+
+    def routing(self, step: Step, words: str) -> Callable[[int], Job]:
+        graph, node = self._graph, step.node
+        parts = [graph.routing_instructions, _ROUTING]
+        parts += [f"The agent's current task: {task}"] if (task := node.prompt or node.description) else []
+        lines = self._lines(parts, self._history(ROUTING_HISTORY, words), step)
+        intents = [
+            Intent(name, self._fill(exit.edge.wording, step), exit.edge.declared)
+            for name, exit in step.intents.items()
+        ]
+        effort = node.routing_reasoning_effort or graph.routing_reasoning_effort
+        sampling, turn = (
+            Sampling(step.routing_model, graph.routing_max_tokens, 0, effort),
+            words or self.last_turn(),
+        )
+        return lambda id: Route(id, sampling, lines, turn, intents)
+
+    def last_turn(self) -> str:
+        """What the caller said last, unless we have spoken since."""
+        last = self._history(1, "")[-1]
+        return last.content if last.role == "user" and last.content != _OPENING else ""
+
+    def _lines(self, instructions: list[str], history: list[Line], step: Step) -> list[Line]:
+        system = Line("system", self._fill("\n\n".join(filter(None, instructions)), step))
+        turns = groupby(history, lambda line: line.role)
+        return [system, *(Line(role, " ".join(line.content for line in same)) for role, same in turns)]
+
+    def _history(self, length: int, words: str) -> list[Line]:
+        said = (entry for entry in reversed(self._journal.timeline) if isinstance(entry, Utterance))
+        lines = list(islice(filter(None, map(_line, said)), length))[::-1] + (
+            [Line("user", words)] if words else []
+        )
+        return lines if lines and lines[0].role == "user" else [Line("user", _OPENING), *lines]
+
+    def _fill(self, text: str, step: Step) -> str:
+        filled, missing = fill(text, self._variables.speakable)
+        for name in missing:
+            self._journal.warn(
+                f"The variable {name!r} is missing or secret, so node {step.node.id!r} had NULL."
+            )
+        return filled
 
     def _compose(self, message: Message) -> tuple[list[Phrase], list[str]]:
         return compose(message, self._variables.language, self._variables.speakable)
+
+
+def _line(said: Utterance) -> Line | None:
+    if said.role == "agent":
+        return Line("assistant", said.text) if not ONE_MOMENT.text.startswith(said.text) else None
+    text = {"caller": said.text, "keypad": f"dtmf_number: {said.text}"}.get(said.role)
+    return Line("user", text) if text else None

@@ -3,120 +3,115 @@
 `handle` takes one input and the time, and returns commands. The driver carries out all of them before it
 hands over the next input, and sends `Tick` when `deadline` comes. Times are seconds since the call connected.
 
-Each node goes ENTERED -> SPEAKING -> WAITING, and back to SPEAKING to repeat itself. Inputs only record what
-happened; `_advance` then makes every move that needs no further input.
+Inputs only record what happened; `_advance` then makes every move that needs no further input.
 """
 
-from collections import deque
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from enum import Enum, auto
 from math import inf
 from typing import Any
 
 from worker.call import vocabulary as v
+from worker.call.course import Course, Phase
 from worker.call.events import Events
+from worker.call.hearing import Hearing
+from worker.call.jobs import Jobs
 from worker.call.journal import SECRET, Decision, Journal, Utterance
 from worker.call.keypad import Entry, Keypad
-from worker.call.playback import Playback
 from worker.call.position import Position
 from worker.call.prompts import Prompts
+from worker.call.routing import Routing
 from worker.call.silence import Silence
+from worker.call.speaker import Speaker
+from worker.call.turns import Turns
 from worker.call.variables import Variables
-from worker.graph.agent import Agent, Exit, Step
+from worker.graph.agent import Agent, Step
+from worker.graph.messages import Phrase
 
-
-class Phase(Enum):
-    ENTERED = auto()
-    SPEAKING = auto()
-    WAITING = auto()
-    LEAVING = auto()  # We have given up on the call, and are saying so.
-    ENDED = auto()
+# A word or two is too little to tell a language by.
+MIN_WORDS_FOR_LANGUAGE = 3
 
 
 class Session:
-    def __init__(self, agent: Agent, run_id: str, parameters: Mapping[str, Any], started_at: float) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        run_id: str,
+        parameters: Mapping[str, Any],
+        started_at: float,
+        has_model: bool = False,
+    ) -> None:
         self.agent, self.run_id, self.started_at = agent, run_id, started_at
-        self.journal = Journal()
-        self.phase = Phase.ENTERED
-        self.end_reason: str | None = None
-        self.now = 0.0
-        self._commands: list[v.Command] = []
-        self._variables = Variables(agent, run_id, parameters)
-        self._position = Position(agent, self._variables, self.journal)
-        self._prompts = Prompts(self._variables, self.journal)
-        self._events = Events(self._variables, self.journal)
-        self._playback = Playback(self._commands, self.journal)
+        journal = self.journal = Journal()
+        jobs = self._jobs = Jobs()
+        variables = self._variables = Variables(agent, run_id, parameters)
+        prompts = self._prompts = Prompts(agent.graph, variables, journal, has_model)
+        speaker = self._speaker = Speaker(jobs, prompts, journal)
+        self._position = Position(agent, variables, journal)
+        self._course = Course(self._position, speaker, prompts, journal)
+        self._hearing = Hearing(jobs, speaker.playback)
+        self._routing = Routing(jobs, prompts)
+        self._turns = Turns(self._course, self._hearing, self._routing, speaker, variables, journal)
+        self._events = Events(variables, journal)
         self._keypad = Keypad()
         self._silence = Silence()
-        self._keys: deque[str] = deque()  # Pressed, but not yet given to a node.
-        self._caused_at = 0.0  # When the input that the next decision answers arrived.
 
     @property
     def step(self) -> Step:
         return self._position.step
 
     @property
+    def now(self) -> float:
+        return self._course.now
+
+    @property
+    def language(self) -> str:
+        return self._variables.language
+
+    @property
     def ended(self) -> bool:
-        return self.phase is Phase.ENDED
+        return self._course.phase is Phase.ENDED
+
+    @property
+    def end_reason(self) -> str | None:
+        return self._course.end_reason if self.ended else None
 
     @property
     def deadline(self) -> float:
-        if self.phase in (Phase.LEAVING, Phase.ENDED):
-            return self._playback.deadline
-        limit = self.agent.graph.task_config.call_terminate
-        return min(limit, self._playback.deadline, self._keypad.deadline, self._silence_deadline)
+        if self._course.phase in (Phase.LEAVING, Phase.ENDED):
+            return min(self._speaker.playback.deadline, self._jobs.deadline)
+        waits = (self._speaker.deadline, self._jobs.deadline, self._turns.deadline, self._keypad.deadline)
+        return min(self.agent.graph.task_config.call_terminate, self._silence_deadline, *waits)
 
     @property
     def awaits_caller(self) -> bool:
-        """Whether we have said all we had to, and the caller is not part-way through an entry."""
-        return self.phase is Phase.WAITING and not self._keypad.typing
+        """Whether we have said all we had to, and the caller is not part-way through a turn."""
+        return self._course.phase is Phase.WAITING and not (self._keypad.typing or self._turns.active)
 
     @property
     def _silence_deadline(self) -> float:
         return self._silence.deadline(self.step.silence_seconds) if self.awaits_caller else inf
 
     def handle(self, fact: v.Input, now: float) -> list[v.Command]:
-        if self.ended:
+        if self.ended or (isinstance(fact, v.Answer) and fact.id not in self._jobs.deadlines):
             return []
-        self.now = self._caused_at = now
+        self._course.now = self._course.caused_at = now
         self._variables.epoch_seconds = self.started_at + now
-        protected = self.phase is Phase.LEAVING or (self._playback.busy and self.step.protected)
-        match fact:
-            case v.Sent(id, seconds):
-                self._playback.sent(id, seconds, now)
-            case v.Played(id):
-                self._playback.played(id, now)
-            case v.VoiceFailed(id):
-                self._playback.failed(id, now)
-            case v.KeyPressed(key) if not protected and not self._keypad.swallows(key, now):
-                self._playback.stop(now)
-                self._position.note_input()
-                self._keys.append(key)
-            case v.SpeechStarted():
-                self._silence.speech_started(now)
-            case v.SpeechEnded():
-                self._silence.speech_ended(now)
-            case v.Transcribed(text) if text.strip() and self.step.hears_words and not protected:
-                self._playback.stop(now)
-                self._take_words(text.strip())
-            case v.EventReceived():
-                self._events.receive(fact, self.step.node.id, now)
-            case v.Tick():
-                self._time_out()
-            case v.Connected():
-                self._start()
-            case v.Disconnected(reason):
-                self._hang_up(self.end_reason or reason)
+        self._record(fact, now)
         while self._advance():
             pass
-        commands = self._commands.copy()
-        self._commands.clear()
+        callers_move = self.awaits_caller or self._keypad.typing or self._hearing.has_floor
+        self._speaker.keep_company(not callers_move, now)
+        commands, self._jobs.commands = self._jobs.commands, []
         return commands
+
+    def seconds_left(self, job: int) -> float | None:
+        """How long a job has for its next answer, or None if no more is wanted."""
+        return self._jobs.deadlines[job] - self.now if job in self._jobs.deadlines else None
 
     def abort(self, end_reason: str) -> None:
         """Ends a call whose state can no longer be trusted, running none of its logic."""
-        self.phase, self.end_reason = Phase.ENDED, end_reason
+        self._course.phase, self._course.end_reason = Phase.ENDED, end_reason
 
     def result(self) -> dict[str, Any]:
         started = datetime.fromtimestamp(self.started_at, UTC).isoformat(timespec="milliseconds")
@@ -126,7 +121,7 @@ class Session:
             "agent": self.agent.name,
             "node_path": journal.node_path.copy(),
             "node_extracted_data": self._variables.extracted,
-            "end_reason": self.end_reason if self.ended else None,
+            "end_reason": self.end_reason,
             "transcript": journal.as_json(Utterance),
             "decisions": journal.as_json(Decision),
             "timings": {
@@ -138,171 +133,189 @@ class Session:
             "warnings": journal.warnings.copy(),
         }
 
-    def _start(self) -> None:
-        self._position.enter(self.step.node.id, self.now)
+    def _record(self, fact: v.Input, now: float) -> None:
+        match fact:
+            case v.Answer():
+                self._record_answer(fact, now)
+            case v.Played(id):
+                self._speaker.playback.played(id, now)
+            case v.KeyPressed(key):
+                self._record_key(key, now)
+            case v.SpeechStarted():
+                self._silence.speech_started(now)
+                listening = self.step.hears_words and self._course.phase is not Phase.LEAVING
+                self._hearing.started(listening and not self._keypad.typing, self._speaker.busy, now)
+            case v.SpeechPaused():
+                self._hearing.paused(now)
+            case v.SpeechEnded():
+                self._silence.speech_ended(now)
+                self._hearing.ended(now)
+            case v.EventReceived():
+                self._events.receive(fact, self.step.node.id, now)
+            case v.Tick() if now >= self.deadline:
+                self._time_out(now)
+            case v.Connected():
+                self._start(now)
+            case v.Disconnected(reason):
+                self._hang_up(self._course.end_reason or reason)
+
+    def _record_answer(self, answer: v.Answer, now: float) -> None:
+        playback, reply = self._speaker.playback, self._speaker.reply
+        match answer:
+            case v.Sent(_, seconds, whole):
+                playback.sent(seconds, whole, now)
+                self._hearing.question_audible(now)
+            case v.Sending():
+                playback.sending(now)
+                self._hearing.question_audible(now)
+            case v.Transcribed(id, text, language):
+                self._hearing.transcribed(id, text, now)
+                if language and len(text.split()) >= MIN_WORDS_FOR_LANGUAGE:
+                    self._variables.set_language(language)
+            case v.Routed():
+                self._routing.routed(answer, self.step)
+            case v.Generated(_, sentence):
+                reply.generated(Phrase(sentence, self._variables.language, personal=True), now)
+            case v.Finished(id):
+                reply.finished(id)
+            case v.Failed(id, cause):
+                self._jobs.finish(id)
+                playback.failed(id, cause, now)
+                reply.finished(id, cause)
+                self._routing.failed(id, cause)
+                if self._hearing.transcribed(id, None, now):
+                    self.journal.warn(f"The recogniser failed: {cause}.")
+
+    def _record_key(self, key: str, now: float) -> None:
+        protected = self._course.phase is Phase.LEAVING or (self._speaker.busy and self.step.protected)
+        if protected or self._keypad.swallows(key, now):
+            return
+        self._speaker.stop(now)
+        # A key overrules words, but is typed ahead of a turn that has already been counted.
+        if not (verdict := self._routing.verdict) or verdict.words:
+            self._turns.abandon()
+        self._position.note_input()
+        self._course.keys.append(key)
+
+    def _start(self, now: float) -> None:
+        self._position.enter(self.step.node.id, now)
         welcome = self._prompts.of_message(self.agent.graph.agent_welcome_message, "the welcome")
-        self._playback.say(welcome, self.step.node.id, self.now)
-        # The welcome stands in for an LLM node's opening, and intent edges need the caller to speak first.
-        if (welcome and self.step.node.node_type == "llm") or (self.step.is_router and self.step.converses):
-            self.phase = Phase.SPEAKING
+        self._speaker.playback.say(welcome, self.step.node.id, now)
+        if welcome and self.step.node.node_type == "llm":  # It stands in for the node's opening.
+            self._course.phase = Phase.SPEAKING
 
     def _advance(self) -> bool:
         """Makes one move, if there is one to make."""
-        step, speaking = self.step, self._playback.busy
-        waiting = step.waits or self.phase is Phase.WAITING
-        if self.ended or (self.phase is Phase.LEAVING and speaking):
+        course, step, speaking = self._course, self.step, self._speaker.busy
+        waiting = step.waits or step.is_router or course.phase is Phase.WAITING
+        if self.ended or (course.phase is Phase.LEAVING and speaking):
             return False
-        if self.phase is Phase.LEAVING:
-            self._hang_up(self.end_reason or "completed")
-        elif self.phase is Phase.ENTERED:
+        if course.phase is Phase.LEAVING:
+            self._hang_up(course.end_reason or "completed")
+        elif course.phase is Phase.ENTERED:
             self._open()
-        elif event := self._events.take(step, speaking, waiting):
+        elif event := self._events.take(step, speaking or self._turns.active, waiting and not step.is_router):
             self._take_event(*event)
-        elif self._keys and (waiting or step.has_keypad):
-            self._take_entry(self._keypad.press(self._keys.popleft(), step, self.now))
-        elif self.phase is Phase.SPEAKING and not speaking and not self._keypad.typing:
+        elif course.keys and (waiting or step.has_keypad) and not self._routing.verdict:
+            self._take_entry(self._keypad.press(course.keys.popleft(), step, self.now))
+        elif self._keypad.typing:
+            return False
+        elif course.phase is Phase.SPEAKING and not speaking:
             self._finish_speaking()
         else:
-            return False
+            return self._turns.advance()
         return True
 
     def _open(self) -> None:
-        if self.step.is_router:
-            self._follow_rule("router")
-            return
-        if self.step.protected or self._position.is_revisit:
-            self._keys.clear()
-        self.phase = Phase.SPEAKING
-        if not self._keys:
-            self._speak()
-
-    def _speak(self) -> None:
-        self.phase = Phase.SPEAKING
-        self._playback.say(self._prompts.of_node(self.step), self.step.node.id, self.now)
-        if upcoming := self._prompts.upcoming(self.step):
-            self._commands.append(v.Prepare(upcoming))
+        course, step = self._course, self.step
+        self._keypad.discard()
+        if not step.is_router:
+            if step.protected or self._position.is_revisit:
+                course.keys.clear()
+            if not step.hears_words:
+                self._turns.abandon()
+            course.speak()
+        elif step.intents and self._prompts.last_turn() and not self._speaker.busy:
+            self._turns.answer("router")
+        elif not course.follow_rule("router", unconditional=not step.intents):
+            course.phase = Phase.SPEAKING  # Its intent edges need the caller to say something.
 
     def _finish_speaking(self) -> None:
-        self.phase = Phase.WAITING
+        course = self._course
+        course.phase = Phase.WAITING
         self._silence.restart(self.now)
         self._keypad.stop_flushing()
+        self._hearing.question_audible(self.now)
+        self._hearing.forget_nods(self.now)
         if self.step.closing:
             self._hang_up("completed")
-        elif not (self.step.waits or self.step.is_router or self._follow_rule("heard")):
-            self._decide("stay", "heard, and no rule holds")
+        elif not (self.step.waits or self.step.is_router or course.follow_rule("heard")):
+            course.decide("stay", "heard, and no rule holds")
 
-    def _time_out(self) -> None:
-        if self.now < self.deadline:
-            return
-        if self.now >= self._playback.deadline:
-            self._playback.time_out(self.now)
-        elif self.now >= self.agent.graph.task_config.call_terminate:
-            self._give_up("max_duration", "call_terminate has passed")
+    def _time_out(self, now: float) -> None:
+        course = self._course
+        if now >= self._jobs.deadline:
+            self._record_answer(v.Failed(self._jobs.cancel_most_overdue(), "it was late"), now)
+        elif now >= self._speaker.deadline:
+            self._speaker.time_out(self.step, now)
+        elif now >= self.agent.graph.task_config.call_terminate:
+            self._turns.abandon()
+            course.give_up("max_duration", "call_terminate has passed")
+        elif now >= self._hearing.check_at:
+            self._hearing.check(now)
         elif self._keypad.typing:
-            self._caused_at = self._keypad.pressed_at
-            self._take_entry(self._keypad.finish(self.step, self.now))
+            course.caused_at = self._keypad.pressed_at
+            self._take_entry(self._keypad.finish(self.step, now))
         else:
             may_repeat = self._position.count_silence()
-            if self.step.node.repeat_after_silence_seconds:
-                self._retry("silence", may_repeat, "silence")
-            elif not (self.step.advances and self._follow_rule("silence")):
-                self._give_up("silence", "hangup_after_silence has passed")
+            if self.step.repeat_seconds:
+                course.retry("silence", may_repeat, "silence")
+            elif not (self.step.advances and course.follow_rule("silence")):
+                course.give_up("silence", "hangup_after_silence has passed")
 
     def _take_event(self, name: str, arrived_at: float) -> None:
-        self._caused_at = arrived_at
+        course = self._course
+        course.caused_at = arrived_at
         if exit := self.step.events.get(name):
-            self._playback.stop(self.now)
-            self._keys.clear()  # They answer a node that the call is leaving.
+            self._speaker.stop(self.now)
+            self._turns.abandon()
+            course.keys.clear()  # They answer a node that the call is leaving.
             self._position.note_input()
-            self._move(exit, "event", f"event {name!r}")
+            course.move(exit, "event", f"event {name!r}")
         else:
-            self._decide("stay", f"no edge takes the event {name!r}")
-
-    def _take_words(self, text: str) -> None:
-        self._keypad.discard()
-        self._note("caller", text)
-        self._position.count_turn()
-        self._answer_turn("caller's turn")
+            course.decide("stay", f"no edge takes the event {name!r}")
 
     def _take_entry(self, entry: Entry | None) -> None:
+        course = self._course
         if entry is None:
             return
         if entry.kind == "number":
-            self._take_words(f"dtmf_number: {entry.keys}")
+            course.note("caller", f"dtmf_number: {entry.keys}")
+            self._position.count_turn()
+            self._turns.answer("caller's turn")
             return
         form, name = self.step.node.collect_digits, entry.keys if entry.kind == "named" else entry.kind
         secret = form is not None and self._variables.is_secret(form.variable) and entry.kind != "named"
-        self._note("keypad", SECRET if secret else entry.keys)
+        course.note("keypad", SECRET if secret else entry.keys)
         self._variables.built_in["_last_event"] = f"dtmf:{name}"
         if not secret:
             self._variables.built_in["_last_key"] = entry.keys
         if form and entry.kind == "collected":
             self._variables.collect(form.variable, entry.keys)
-        self._keys.extendleft(reversed(entry.rest))
+        course.keys.extendleft(reversed(entry.rest))
         if entry.kind == "invalid":
-            self._keys.clear()
+            course.keys.clear()
         may_repeat = self._position.count_turn(invalid=entry.kind == "invalid")
         cause = f"key {name}" if entry.kind == "named" else f"{name} entry"
         if exit := self.step.keys.get(name):
-            self._move(exit, "keypad", cause)
+            course.move(exit, "keypad", cause)
         elif entry.kind == "invalid":
-            self._retry(cause, may_repeat, "invalid_input")
+            course.retry(cause, may_repeat, "invalid_input")
         else:
-            self._answer_turn(cause)
-
-    def _answer_turn(self, cause: str) -> None:
-        if not self._follow_rule(cause):
-            self._decide("stay", f"{cause}, and no rule holds")
-            self._speak()
-
-    def _retry(self, cause: str, may_repeat: bool, end_reason: str) -> None:
-        """After silence or a wrong key. The unconditional edge is kept for when the repeats run out."""
-        if self._follow_rule(cause, unconditional=False):
-            return
-        if may_repeat:
-            self._decide("stay", f"{cause}, so the node repeats")
-            self._speak()
-        elif not self._follow_rule(cause := f"{cause}, and no repeats are left"):
-            self._give_up(end_reason, cause)
-
-    def _follow_rule(self, cause: str, unconditional: bool = True) -> bool:
-        if chosen := self._position.choose(unconditional):
-            exit, rule = chosen
-            self._move(exit, exit.edge.condition_type, f"{cause}; {rule}")
-        return chosen is not None
-
-    def _move(self, exit: Exit, kind: str, reason: str) -> None:
-        origin, target = self.step.node.id, exit.edge.to_node_id
-        self._keypad.discard()
-        if self._position.enter(target, self.now):
-            self.phase = Phase.ENTERED
-            self.journal.timeline.append(
-                Decision(
-                    self.now, origin, kind, reason, self._latency_ms, target, exit.number, exit.is_global
-                )
-            )
-        else:
-            end_reason = "silence" if self._position.has_timed_out else "graph_loop"
-            self._give_up(end_reason, f"the call keeps returning to {target!r} with no input")
-
-    def _give_up(self, end_reason: str, cause: str) -> None:
-        self._playback.stop(self.now)
-        self._decide("end", cause)
-        self.phase, self.end_reason = Phase.LEAVING, end_reason
-        farewell = self._prompts.of_message(self.agent.graph.task_config.call_hangup_message, "the farewell")
-        self._playback.say(farewell, self.step.node.id, self.now)
+            self._turns.answer(cause)
 
     def _hang_up(self, end_reason: str) -> None:
-        self._playback.stop(self.now)
-        self.phase, self.end_reason = Phase.ENDED, end_reason
-        self._commands.append(v.HangUp(end_reason))
-
-    def _decide(self, kind: str, reason: str) -> None:
-        self.journal.timeline.append(Decision(self.now, self.step.node.id, kind, reason, self._latency_ms))
-
-    def _note(self, role: str, text: str) -> None:
-        self.journal.timeline.append(Utterance(self.now, role, self.step.node.id, text))
-
-    @property
-    def _latency_ms(self) -> float:
-        return round((self.now - self._caused_at) * 1000, 1)
+        self._speaker.stop(self.now)
+        self._turns.abandon()
+        self.abort(end_reason)
+        self._jobs.commands.append(v.HangUp(end_reason))

@@ -23,11 +23,15 @@ class Variables:
         self._given = {name: value for name, value in given.items() if not name.startswith("_")}
         self._collected: dict[str, Any] = {}
         self._zone = zone(given.get("timezone"))
-        written = graph.transcriber.language if graph.transcriber else ""
-        self.language = str(given.get("detected_language") or given.get("language") or written or "en")
-        self.built_in: dict[str, Any] = {"execution_id": run_id, "detected_language": self.language}
+        self.built_in: dict[str, Any] = {"execution_id": run_id}
+        written = graph.transcriber.language.removeprefix("multi").lstrip("-") if graph.transcriber else ""
+        self.set_language(str(given.get("detected_language") or given.get("language") or written))
         self.built_in |= {"_total_turns": 0, "_node_turns": 0, "_silence_repeats": 0}
         self.epoch_seconds = 0.0
+
+    def set_language(self, code: str) -> None:
+        self.knows_language = bool(code)
+        self.language = self.built_in["detected_language"] = code or "en"
 
     def get(self, path: str) -> Any:
         path = _dotted(path)

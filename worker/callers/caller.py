@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from itertools import repeat
@@ -34,9 +35,12 @@ class Caller:
     ) -> None:
         self.peer, self.earpiece = TwilioPeer(call_id), Earpiece(record)
         self.microphone = microphone or repeat(codec.SILENCE * FRAME_BYTES)
-        self.answer_seconds: list[float] = []  # From connecting, or the latest key, to the next audio.
+        self.answer_seconds: list[
+            float
+        ] = []  # From connecting, or the latest key or word, to the next audio.
         self.worst_lag_seconds = 0.0  # How late our own frames have been.
         self._narrate = narrate
+        self._speech: deque[bytes] = deque()
         self._zero = time.monotonic()
         self._asked_at: float | None = 0.0
         self.agent_spoke = asyncio.Event()
@@ -89,6 +93,9 @@ class Caller:
             for key in action.keys:
                 self.press(key)
                 await asyncio.sleep(KEY_GAP_SECONDS)
+            if action.audio:
+                self._narrate(self.now, f"{action.verb}s {action.text}")
+                await self.say(codec.without_trailing_silence(action.audio))
         await asyncio.Future()
 
     async def listen(self) -> None:
@@ -97,6 +104,13 @@ class Caller:
         while (quiet_at := self.earpiece.playing_until + PROMPT_GAP_SECONDS) > self.now:
             await asyncio.sleep(min(quiet_at - self.now, PROMPT_GAP_SECONDS))
         self.agent_spoke.clear()
+
+    async def say(self, audio: bytes) -> None:
+        """Speaks in real time, and returns as the last frame goes."""
+        audio += codec.SILENCE * (-len(audio) % FRAME_BYTES)
+        self._speech.extend(audio[start : start + FRAME_BYTES] for start in range(0, len(audio), FRAME_BYTES))
+        while self._speech:
+            await asyncio.sleep(len(self._speech) * FRAME_SECONDS)
 
     def press(self, key: str, due: float | None = None) -> None:
         self._asked_at = self.now if due is None else due
@@ -108,7 +122,9 @@ class Caller:
     def _send_frame(self, number: int) -> None:
         now = self.now
         self.worst_lag_seconds = max(self.worst_lag_seconds, now - number * FRAME_SECONDS)
-        self._send(self.peer.media(next(self.microphone)))
+        if len(self._speech) == 1:
+            self._asked_at = number * FRAME_SECONDS
+        self._send(self.peer.media(self._speech.popleft() if self._speech else next(self.microphone)))
         for name in self.earpiece.due_marks(now):
             self._send(self.peer.mark(name))
         delay = (number + 1) * FRAME_SECONDS - now

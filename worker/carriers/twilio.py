@@ -13,6 +13,8 @@ from worker.graph.schema import KEYS
 
 # Twilio takes any size, but cannot start a message until all of it has arrived.
 CHUNK_BYTES = 2 * codec.RATE
+# A numbered message that comes again within this many is dropped.
+REMEMBERED_MESSAGES = 50
 
 
 class _Media(Struct, gc=False):
@@ -43,6 +45,7 @@ class _Start(Struct, rename="camel"):
 
 class _Message(Struct, rename="camel", gc=False):
     event: str
+    sequence_number: str | int = ""
     stream_sid: str = ""
     media: _Media | None = None
     dtmf: _Dtmf | None = None
@@ -55,10 +58,12 @@ _encode = msgspec.json.Encoder().encode
 
 
 class TwilioCodec:
-    __slots__ = ("_stream_sid",)
+    __slots__ = ("_older", "_recent", "_stream_sid")
 
     def __init__(self) -> None:
         self._stream_sid = ""
+        self._recent: set[int] = set()
+        self._older: set[int] = set()
 
     def receive(self, data: bytes) -> bytes | Started | KeyPressed | Played | Disconnected | None:
         """The caller's audio, a fact, or None for a message that means nothing to a call."""
@@ -66,6 +71,8 @@ class TwilioCodec:
             message = _decode(data)
         except (ValueError, RecursionError) as error:
             raise StreamError(f"malformed frame: {error}") from error
+        if message.sequence_number and self._is_repeat(data):
+            return None
         event = message.event
         if event == "media" and message.media:
             return None if message.media.track.startswith("outbound") else message.media.payload
@@ -80,6 +87,14 @@ class TwilioCodec:
         if event in ("media", "mark", "dtmf", "start"):
             raise StreamError(f"malformed frame: a {event} message has no {event} object")
         return Disconnected() if event == "stop" else None
+
+    def _is_repeat(self, data: bytes) -> bool:
+        if (digest := hash(data)) in self._recent or digest in self._older:
+            return True
+        if len(self._recent) == REMEMBERED_MESSAGES:
+            self._older, self._recent = self._recent, set()
+        self._recent.add(digest)
+        return False
 
     def _start(self, start: _Start, stream_sid: str) -> Started:
         if self._stream_sid:
@@ -96,11 +111,13 @@ class TwilioCodec:
         self._stream_sid = stream_sid
         return Started(start.call_sid or "", start.custom_parameters or {})
 
-    def play(self, audio: bytes, mark: int) -> Iterator[bytes]:
+    def play(self, audio: bytes) -> Iterator[bytes]:
         view = memoryview(audio)
         for start in range(0, len(audio), CHUNK_BYTES):
             yield self._message("media", media={"payload": view[start : start + CHUNK_BYTES]})
-        yield self._message("mark", mark={"name": str(mark)})
+
+    def mark(self, id: int) -> bytes:
+        return self._message("mark", mark={"name": str(id)})
 
     def clear(self) -> bytes:
         return self._message("clear")

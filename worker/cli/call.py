@@ -29,10 +29,11 @@ def credentials(url: str, stream_token: str, data_dir: Path) -> dict[str, str]:
     return {"token": stream_token} if stream_token else {}
 
 
-def read_script(keys: str, path: Path | None) -> list[script.Action]:
-    if keys and path:
-        raise UserError("Give --keys or --script, not both.")
-    return script.load(path) if path else script.from_keys(keys) if keys else []
+def read_script(keys: str, lines: list[str], path: Path | None, model_dir: Path) -> list[script.Action]:
+    if sum(map(bool, (keys, lines, path))) > 1:
+        raise UserError("Give only one of --keys, --say and --script. A script can mix keys and words.")
+    steps = script.load(path) if path else script.from_keys(keys) if keys else script.from_lines(lines)
+    return script.voiced(steps, model_dir)
 
 
 def run(

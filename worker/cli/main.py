@@ -22,17 +22,19 @@ app = typer.Typer(
 
 @app.command()
 def demo(
+    example: Annotated[o.Example, typer.Argument()] = o.Example.bank_menu,
     save: o.Save = None,
     data_dir: o.DataDir = o.DATA_DIR,
     audio_cache: o.AudioCache = o.AUDIO_CACHE,
     model_dir: o.ModelDir = o.MODEL_DIR,
     voice: o.Voices = None,
 ) -> None:
-    """Start the worker, call its bank menu, and show what happened."""
-    from worker.cli import demo, startup, validate
+    """Start the worker, call an example by keys or by voice, and show what happened."""
+    from worker.cli import demo
+    from worker.services.catalogue import Catalogue
 
-    agents = validate.load_agents([o.EXAMPLES / "bank_menu.json"])
-    demo.run(agents[0], *startup.prepare_audio(agents, audio_cache, model_dir, voice), data_dir, save)
+    catalogue = Catalogue(model_dir, audio_cache, voice, model="none")
+    demo.run(o.EXAMPLES / f"{example}.json", catalogue, data_dir, save)
 
 
 @app.command()
@@ -49,19 +51,19 @@ def serve(
     model_dir: o.ModelDir = o.MODEL_DIR,
     voice: o.Voices = None,
     speech: o.Speech = o.SpeechChoice.graph,
-    model: o.Model = o.ModelChoice.graph,
+    model: o.Model = "",
     api_token: o.ApiToken = "",
     stream_token: o.StreamToken = "",
     twilio_auth_token: o.TwilioAuthToken = "",
 ) -> None:
     """Take calls."""
-    from worker.cli import serve, startup, validate
+    from worker.cli import serve, validate
     from worker.server.run import Settings
+    from worker.services.catalogue import Catalogue
 
-    agents = validate.load_agents(graphs or [o.EXAMPLES])
-    startup.require_services(agents, speech, model)
     settings = Settings(host, port, data_dir, api_token, stream_token, twilio_auth_token, public_url)
-    serve.run(settings, agents, *startup.prepare_audio(agents, audio_cache, model_dir, voice))
+    catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model)
+    serve.run(settings, validate.load_agents(graphs or [o.EXAMPLES]), catalogue)
 
 
 @app.command()
@@ -79,41 +81,79 @@ def render(
     model_dir: o.ModelDir = o.MODEL_DIR,
     voice: o.Voices = None,
     speech: o.Speech = o.SpeechChoice.graph,
+    model: o.Model = "",
 ) -> None:
     """Fetch the models and fill the audio cache, so that `serve` starts quickly and offline."""
     from worker.cli import startup, validate
+    from worker.services.catalogue import Catalogue
 
-    agents = validate.load_agents(graphs)
-    startup.require_services(agents, speech)
-    startup.prepare_audio(agents, audio_cache, model_dir, voice)
+    catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model)
+    startup.render(validate.load_agents(graphs), catalogue)
 
 
 @app.command()
-def chat(graph: Path, var: o.Variables = None, as_json: o.Json = False) -> None:
+def chat(
+    graph: Path,
+    var: o.Variables = None,
+    as_json: o.Json = False,
+    model: o.Model = "",
+    model_dir: o.ModelDir = o.MODEL_DIR,
+) -> None:
     """Hold a call in text. A line is the caller's words, or /key 12#, /silence, or /event NAME [JSON]."""
     from worker.cli import chat
+    from worker.services.catalogue import Catalogue
 
-    chat.run(graph, o.variables(var), as_json)
+    chat.run(graph, o.variables(var), Catalogue(model_dir, model=model), as_json)
 
 
 @app.command()
 def call(
     url: Annotated[str, typer.Argument(help="Such as ws://127.0.0.1:8765/stream/twilio/bank_menu")],
     keys: Annotated[str, typer.Option(help="Keys to press after each prompt, as in 1,4821#,9")] = "",
+    say: Annotated[
+        list[str] | None, typer.Option(help="Words to say after a prompt. Repeat it for each.")
+    ] = None,
     script: Annotated[
-        Path | None, typer.Option(help="A YAML list of listen, press, wait and hangup.")
+        Path | None, typer.Option(help="A YAML list of listen, press, say, play, wait and hangup.")
     ] = None,
     var: o.Variables = None,
     save: o.Save = None,
     timeout: Annotated[float, typer.Option(min=0, help="Give up after this many seconds.")] = 300,
     data_dir: o.DataDir = o.DATA_DIR,
     stream_token: o.StreamToken = "",
+    model_dir: o.ModelDir = o.MODEL_DIR,
 ) -> None:
     """Call a running worker as Twilio would."""
     from worker.cli import call
 
     parameters = o.variables(var) | call.credentials(url, stream_token, data_dir)
-    call.run(url, parameters, call.read_script(keys, script), save, timeout)
+    call.run(url, parameters, call.read_script(keys, say or [], script, model_dir), save, timeout)
+
+
+@app.command("stand-ins")
+def stand_ins(
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8766,
+    delay: Annotated[
+        list[str] | None, typer.Option(help="transcript, routing, sentence or audio=MILLISECONDS")
+    ] = None,
+    fault: Annotated[
+        list[str] | None, typer.Option(help="The same stages=error, hang, cut or empty[:SHARE]")
+    ] = None,
+    transcript: Annotated[
+        list[str] | None, typer.Option(help="What is heard. Several are taken in turn.")
+    ] = None,
+    reply: Annotated[str, typer.Option(help="What the language model says. {n} counts up.")] = "",
+    voice_concurrency: Annotated[
+        int, typer.Option(min=1, help="ElevenLabs' limit on requests at once.")
+    ] = 1000,
+) -> None:
+    """Stand in for OpenAI, Deepgram and ElevenLabs on loopback, to test without a bill."""
+    from worker.cli import standins
+    from worker.standins.behaviour import Behaviour
+
+    behaviour = Behaviour(voice_concurrency=voice_concurrency)
+    behaviour.transcripts, behaviour.reply = transcript or behaviour.transcripts, reply or behaviour.reply
+    standins.run(port, delay or [], fault or [], behaviour)
 
 
 @app.command()

@@ -12,7 +12,6 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 DATA_DIR = Path(".dialgraph")
 AUDIO_CACHE = Path("audio_cache")
 MODEL_DIR = platformdirs.user_cache_path("dialgraph") / "models"
-VOICE = "en_US-ljspeech-medium"
 
 
 class SpeechChoice(StrEnum):
@@ -20,9 +19,9 @@ class SpeechChoice(StrEnum):
     local = "local"
 
 
-class ModelChoice(StrEnum):
-    graph = "graph"
-    none = "none"
+class Example(StrEnum):
+    bank_menu = "bank_menu"
+    payment_reminder = "payment_reminder"
 
 
 def _setting(name: str, help: str, *aliases: str, **more: Any) -> Any:
@@ -60,9 +59,13 @@ PublicUrl = Annotated[str, _setting("public-url", "Where carriers reach us.", ca
 DataDir = Annotated[Path, _setting("data-dir", "The folder for results and generated tokens.")]
 AudioCache = Annotated[Path, _setting("audio-cache", "The folder for rendered speech.")]
 ModelDir = Annotated[Path, _setting("model-dir", "The folder for downloaded models.")]
-Voices = Annotated[list[str] | None, _setting("voice", f"A Piper voice for each language; {VOICE} if none.")]
-Speech = Annotated[SpeechChoice, _setting("speech", "local overrides the voice that a graph names.")]
-Model = Annotated[ModelChoice, _setting("model", "none overrides the language model that a graph names.")]
+Voices = Annotated[
+    list[str] | None, _setting("voice", "A Piper voice, such as en_US-john-medium. One for each language.")
+]
+Speech = Annotated[
+    SpeechChoice, _setting("speech", "local overrides the voice and recogniser that a graph names.")
+]
+Model = Annotated[str, _setting("model", "The language model for every graph, or none.")]
 ApiToken = Annotated[str, _setting("api-token", "Opens the API. Generated if unset.")]
 StreamToken = Annotated[str, _setting("stream-token", "Opens a stream. Generated if unset.")]
 TwilioAuthToken = Annotated[

@@ -1,36 +1,33 @@
 """`dialgraph serve`."""
 
-import asyncio
 import logging
 import shlex
-import signal
 from urllib.parse import quote
 
 import uvloop
 
-from worker.audio.vad import Silero
+from worker.cli import startup
 from worker.cli.options import DATA_DIR
+from worker.cli.signals import stop_signal
 from worker.graph.agent import Agent
-from worker.runtime.clips import Clips
 from worker.server.logs import logging_to_stderr
 from worker.server.run import Settings, Worker, running
 from worker.server.switchboard import CARRIER, stream_url
 from worker.server.tokens import token_path
+from worker.services.catalogue import Catalogue
 
 
-def run(settings: Settings, agents: list[Agent], clips: Clips, vad: Silero) -> None:
+def run(settings: Settings, agents: list[Agent], catalogue: Catalogue) -> None:
     async def serve() -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with running(complete, agents, clips, vad) as worker:
+        async with startup.warmed_up(kits, catalogue), running(complete, kits, vad) as worker:
+            stop = stop_signal()
             print(*_instructions(worker, settings), sep="\n", flush=True)
             await stop.wait()
 
+    kits, vad = startup.equip(agents, catalogue)
     complete = settings.with_tokens()
-    with logging_to_stderr(
-        logging.INFO, [complete.api_token, complete.stream_token, complete.twilio_auth_token]
-    ):
+    tokens = [complete.api_token, complete.stream_token, complete.twilio_auth_token]
+    with logging_to_stderr(logging.INFO, tokens):
         uvloop.run(serve())
 
 

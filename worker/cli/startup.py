@@ -1,68 +1,82 @@
 """What has to be ready before the first call."""
 
 import sys
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TypeVar
 
+import uvloop
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress
 
 from worker import UserError
-from worker.audio.cache import DiskCache
 from worker.audio.vad import Silero
-from worker.cli.options import VOICE, ModelChoice, SpeechChoice
 from worker.graph.agent import Agent
-from worker.graph.messages import versions
-from worker.runtime.clips import Clips
+from worker.graph.messages import Phrase
 from worker.services import models
-from worker.services.voice import Voice, Voices
+from worker.services.catalogue import Catalogue, Kit
+from worker.services.voices.clips import Clips
+
+T = TypeVar("T")
 
 
-def require_services(agents: list[Agent], speech: SpeechChoice, model: ModelChoice | None = None) -> None:
-    """Stops if a graph needs what we cannot give it. With no `model`, only the voice matters."""
-    problems = [
-        f"{agent.name}: the voice provider {agent.graph.synthesizer.provider!r} is not supported. "
-        "Pass --speech local."
-        for agent in agents
-        if agent.graph.synthesizer and speech != SpeechChoice.local
-    ]
-    if model:
-        problems += [f"{agent.name}: {problem}" for agent in agents for problem in _unmet_needs(agent, model)]
+def equip(agents: list[Agent], catalogue: Catalogue) -> tuple[list[Kit], Silero]:
+    """Loads every model that calls will need, and fetches those that are new."""
+
+    def kit(agent: Agent) -> Kit:
+        if node := next((n for n in agent.graph.nodes if n.function_call not in ("", "end_call")), None):
+            raise UserError(f"this version runs no tools. Remove function_call from node {node.id!r}.")
+        return catalogue.kit(agent)
+
+    return _for_each(agents, kit), Silero(models.silero(catalogue.model_dir))
+
+
+@asynccontextmanager
+async def warmed_up(kits: list[Kit], catalogue: Catalogue) -> AsyncIterator[None]:
+    """Checks the hosted services, and then renders the fixed speech."""
+    async with catalogue.connected():
+        await _preload([(kit.agent, kit.clips) for kit in kits], catalogue)
+        yield
+
+
+def render(agents: list[Agent], catalogue: Catalogue) -> None:
+    """A deploy often renders without the keys that it will serve with, so only the voice's are needed."""
+
+    def fetch(agent: Agent) -> tuple[Agent, Clips]:
+        catalogue.fetch_models(agent)
+        return agent, catalogue.clips(agent)
+
+    async def fill_cache() -> None:
+        async with catalogue.connected():
+            await _preload(voiced, catalogue)
+
+    voiced = _for_each(agents, fetch)
+    models.silero(catalogue.model_dir)
+    uvloop.run(fill_cache())
+
+
+def _for_each(agents: list[Agent], prepare: Callable[[Agent], T]) -> list[T]:
+    ready, problems = [], []
+    for agent in agents:
+        try:
+            ready.append(prepare(agent))
+        except UserError as error:
+            problems.append(f"{agent.name}: {error}")
     if problems:
         raise UserError("\n  ".join(["Cannot go on:", *problems]))
+    return ready
 
 
-def _unmet_needs(agent: Agent, model: ModelChoice) -> Iterator[str]:
-    graph = agent.graph
-    if graph.model and model != ModelChoice.none and any(step.converses for step in agent.steps.values()):
-        yield f"this version cannot run the model {graph.model!r}. Pass --model none to go without."
-    for node in graph.nodes:
-        if node.node_type == "llm" and not versions(node.fallback_message):
-            yield f"LLM node {node.id!r} would say nothing without a model. Give it a fallback_message."
-        if node.function_call not in ("", "end_call"):
-            yield f"this version runs no tools. Remove function_call from node {node.id!r}."
-
-
-def prepare_audio(
-    agents: list[Agent], audio_cache: Path, model_dir: Path, voice_names: list[str] | None
-) -> tuple[Clips, Silero]:
-    vad = Silero(models.silero(model_dir))
-    voices = Voices([Voice.load(models.piper_voice(name, model_dir)) for name in voice_names or [VOICE]])
-    for language in {code for agent in agents for message in agent.messages() for code in versions(message)}:
-        voices.for_language(language)
-    clips = Clips(voices, DiskCache(audio_cache))
-    phrases = {phrase for agent in agents for phrase in agent.fixed_phrases()}
-    console = Console(stderr=True)
-    progress = track(
-        clips.preload(phrases),
-        "Rendering speech",
-        len(phrases),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
+async def _preload(voiced: list[tuple[Agent, Clips]], catalogue: Catalogue) -> None:
+    wanted: dict[Clips, set[Phrase]] = {}
+    for agent, clips in voiced:
+        wanted.setdefault(clips, set()).update(agent.fixed_phrases())
+    total, console = sum(map(len, wanted.values())), Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        advance = partial(progress.advance, progress.add_task("Rendering speech", total=total))
+        rendered = sum([await clips.preload(phrases, advance) for clips, phrases in wanted.items()])
     print(
-        f"{len(phrases)} clips ready, {sum(progress)} of them newly rendered into {audio_cache}",
+        f"{total} clips ready, {rendered} of them newly rendered into {catalogue.audio_cache}",
         file=sys.stderr,
     )
-    return clips, vad

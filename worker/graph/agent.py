@@ -1,15 +1,27 @@
 """A graph arranged for taking calls: each node's edges indexed and its timers worked out, once."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from worker.graph.expressions import as_number
-from worker.graph.messages import APOLOGY, ONE_MOMENT, Phrase, fixed_phrases, placeholders, versions
+from worker.graph.messages import (
+    APOLOGY,
+    ONE_MOMENT,
+    TROUBLE,
+    UNHEARD,
+    Phrase,
+    fixed_phrases,
+    placeholders,
+    versions,
+)
 from worker.graph.schema import KEYS, Edge, Graph, Message, Node
 
 ADVANCE_AFTER_SECONDS = 4.0
+ROUTER_WAIT_SECONDS = 8.0
+STAY = "stay_on_current_node"
 MAX_REPROMPTS = 5
 LOOK_AHEAD_NODES = 16
 
@@ -35,6 +47,7 @@ class Step:
         self.waits = not (self.is_router or self.closing) and (
             node.wait_for_reply or bool(node.collect_digits)
         )
+        self.repeat_seconds = 0 if self.is_router else node.repeat_after_silence_seconds
         self.protected = self.closing or not node.interruptible
         self.own = _ordered(node.edges)
         self.exits = self.own + (agent.global_exits if self.waits else [])
@@ -42,7 +55,6 @@ class Step:
         self.has_keypad = self.is_menu or bool(node.collect_digits)
         self.awaits_event = not self.has_keypad and any(e.condition_type == "event" for e in node.edges)
         self.converses = node.node_type == "llm" or any(e.condition_type == "llm" for e in node.edges)
-        self.hears_words = self.converses or not self.has_keypad
         self.message: Message = node.static_message if node.node_type == "static" else node.fallback_message
         self.recording = (
             agent.folder / node.audio_file if node.audio_file and node.node_type == "static" else None
@@ -55,6 +67,44 @@ class Step:
         if self.is_router:
             rules.sort(key=lambda exit: exit.edge.condition_type == "unconditional")
         return rules
+
+    @cached_property
+    def intents(self) -> dict[str, Exit]:
+        """Intent edges by the name of the function that offers each to a model."""
+        named: dict[str, Exit] = {}
+        for place, exit in enumerate(e for e in self.exits if e.edge.condition_type == "llm"):
+            name = re.sub(
+                r"[^A-Za-z0-9_-]", "_", exit.edge.function_name or f"transition_to_{exit.edge.to_node_id}"
+            )[:64]
+            while name in named or name == STAY:
+                name, place = f"{name[:56]}_{place + 1}", place + len(self.exits)
+            named[name] = exit
+        return named
+
+    @cached_property
+    def intents_first(self) -> bool:
+        """Whether intent edges are tried before the unconditional one."""
+        last = max((exit.edge.rank for exit in self.intents.values()), default=None)
+        ranks = (edge.rank for edge in self.node.edges if edge.condition_type == "unconditional")
+        return last is not None and (self.is_router or all(rank > last for rank in ranks))
+
+    @cached_property
+    def hears_words(self) -> bool:
+        """Whether speech is transcribed. Never while a secret is asked for, in case it is read aloud."""
+        if self.is_router or not self.waits:
+            return self.is_router and bool(self.intents)
+        secret = self.node.collect_digits and self.node.collect_digits.variable in self._agent.secrets
+        has_rules = any(edge.condition_type != "event" for edge in self.node.edges)
+        return not secret and bool(self.converses or self.intents or (has_rules and not self.has_keypad))
+
+    @property
+    def routing_model(self) -> str:
+        return self.node.routing_model or self._agent.graph.routing_model or self._agent.graph.model
+
+    @cached_property
+    def interruption_words(self) -> int | None:
+        own = self.node.number_of_words_for_interruption
+        return self._agent.graph.task_config.number_of_words_for_interruption if own is None else own
 
     @cached_property
     def events(self) -> dict[str, Exit]:
@@ -82,15 +132,15 @@ class Step:
         """Whether the node asks nothing of the caller, and so moves on after a short silence."""
         kinds = {edge.condition_type for edge in self.node.edges}
         asks = self.has_keypad or self.converses or "event" in kinds
-        return "unconditional" in kinds and not asks and not self.node.repeat_after_silence_seconds
+        return self.is_router or ("unconditional" in kinds and not (asks or self.repeat_seconds))
 
     @cached_property
     def silence_seconds(self) -> float:
         """How long a silence lasts before something happens, or 0 if nothing ever does."""
         if self.advances:
-            return ADVANCE_AFTER_SECONDS
+            return ROUTER_WAIT_SECONDS if self.is_router else ADVANCE_AFTER_SECONDS
         hang_up = 0 if self.awaits_event else self._agent.graph.task_config.hangup_after_silence
-        return self.node.repeat_after_silence_seconds or hang_up
+        return self.repeat_seconds or hang_up
 
     @cached_property
     def max_repeats(self) -> float:
@@ -132,6 +182,14 @@ class Agent:
         self.global_exits = _ordered(graph.global_edges, is_global=True)
         self.steps = {node.id: Step(node, self) for node in graph.nodes}
 
+    @cached_property
+    def listens(self) -> bool:
+        return any(step.hears_words for step in self.steps.values())
+
+    @cached_property
+    def has_llm_nodes(self) -> bool:
+        return any(node.node_type == "llm" for node in self.graph.nodes)
+
     def messages(self) -> Iterator[Message]:
         yield from (self.graph.agent_welcome_message, self.graph.task_config.call_hangup_message)
         for step in self.steps.values():
@@ -142,7 +200,12 @@ class Agent:
         """Everything that can be rendered before any call."""
         spoken = {phrase for message in self.messages() for phrase in fixed_phrases(message)}
         recorded = {recording(step) for step in self.steps.values() if step.recording}
-        return spoken | recorded | {ONE_MOMENT, APOLOGY}
+        return (
+            spoken
+            | recorded
+            | {ONE_MOMENT, APOLOGY}
+            | ({TROUBLE, UNHEARD} if self.listens or self.has_llm_nodes else set())
+        )
 
 
 def recording(step: Step) -> Phrase:

@@ -55,7 +55,7 @@ def as_number(value: Any) -> Decimal | None:
     return None
 
 
-def _as_boolean(value: Any) -> bool | None:
+def as_boolean(value: Any) -> bool | None:
     return _BOOLEANS.get(str(value).strip().lower())
 
 
@@ -64,13 +64,13 @@ def _convert(value: Any, declared: VariableType) -> Any:
         return [_convert(item, declared) for item in value]
     if declared == "string":
         return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    return as_number(value) if declared == "number" else _as_boolean(value)
+    return as_number(value) if declared == "number" else as_boolean(value)
 
 
 def _equal(actual: Any, wanted: Any) -> bool:
     if type(actual) is type(wanted):
         return bool(actual == wanted)
-    convert = _as_boolean if isinstance(actual, bool) or isinstance(wanted, bool) else as_number
+    convert = as_boolean if isinstance(actual, bool) or isinstance(wanted, bool) else as_number
     return convert(actual) is not None and convert(actual) == convert(wanted)
 
 

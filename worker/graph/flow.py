@@ -85,6 +85,8 @@ def _out_of_reach(step: Step, exit: Exit, catch_all: Exit | None) -> str | None:
         return None
     if edge.condition_type == "llm" and not step.waits:
         return "The node moves on before the caller can answer. Remove wait_for_reply."
+    if edge.condition_type == "llm" and not step.hears_words:
+        return "Speech is never transcribed while a secret is asked for. Use a keypad edge."
     # Silence and wrong keys try expressions without the unconditional edge.
     tried_alone = edge.conditions and step.waits and (node.repeat_after_silence_seconds or step.has_keypad)
     if catch_all and not tried_alone:

@@ -4,19 +4,19 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from worker.graph.expressions import MISSING, Lookup, as_number
 from worker.graph.schema import Message
 
-MAX_VALUE_CHARACTERS = 1000
+MAX_SPOKEN_CHARACTERS = 1000
 
 _PATH = r"[^\W\d]\w*(?:\.\w+|\[\w+\])*"
 _PLACEHOLDER = re.compile(rf"\{{\{{\s*({_PATH})\s*\}}\}}|\{{({_PATH})(?::([^{{}}\s\"]{{1,12}}))?\}}")
 _ABBREVIATIONS = "".join(rf"(?<!\b{word}\.)" for word in ("Mr", "Mrs", "Ms", "Dr", "St", "Rs", "[A-Z]"))
-_SENTENCE_BREAK = re.compile(
+SENTENCE_BREAK = re.compile(
     rf"(?<=[.!?\N{{DEVANAGARI DANDA}}]){_ABBREVIATIONS}(?<!\b[Nn]o\.(?= [{{\d]))\s+(?![a-z\s])"
     r"|(?<=\N{IDEOGRAPHIC FULL STOP})"
 )
@@ -33,6 +33,8 @@ class Phrase(NamedTuple):
 
 ONE_MOMENT = Phrase("One moment, please.", "en")
 APOLOGY = Phrase("Sorry, I can't read that part out right now.", "en")
+TROUBLE = Phrase("Sorry, I'm having trouble just now. Please try again.", "en")
+UNHEARD = Phrase("Sorry, I couldn't hear that.", "en")
 
 
 def base_language(code: str) -> str:
@@ -62,21 +64,27 @@ def compose(message: Message, language: str, lookup: Lookup) -> tuple[list[Phras
         return [], []
     phrases: list[Phrase] = []
     missing: list[str] = []
-
-    def fill(match: re.Match[str]) -> str:
-        name = match[1] or match[2]
-        if not (text := _show(lookup(name), match[3])):
-            missing.append(name)
-        return text
-
     chosen = _choose(texts, language)
     for phrase in _split(texts[chosen], chosen):
-        holes = len(missing)
-        if phrase.personal:
-            phrase = phrase._replace(text=_PLACEHOLDER.sub(fill, phrase.text))
-        if len(missing) == holes:
-            phrases.append(phrase)
+        text, holes = (
+            fill(phrase.text, lookup, MAX_SPOKEN_CHARACTERS) if phrase.personal else (phrase.text, [])
+        )
+        phrases += [] if holes else [phrase._replace(text=text)]
+        missing += holes
     return phrases, missing
+
+
+def fill(text: str, lookup: Lookup, longest: float = inf) -> tuple[str, list[str]]:
+    """The text with NULL for each variable that is missing, blank or too long, and their names."""
+    missing: list[str] = []
+
+    def value(match: re.Match[str]) -> str:
+        if 0 < len(shown := _show(lookup(name := match[1] or match[2]), match[3])) <= longest:
+            return shown
+        missing.append(name)
+        return "NULL"
+
+    return _PLACEHOLDER.sub(value, text), missing
 
 
 def _choose(texts: dict[str, str], language: str) -> str:
@@ -89,22 +97,25 @@ def _choose(texts: dict[str, str], language: str) -> str:
 @lru_cache(maxsize=16_384)
 def _split(text: str, language: str) -> tuple[Phrase, ...]:
     # Splitting before filling in means that no value can move a sentence break.
-    sentences = _SENTENCE_BREAK.split(text) if _PLACEHOLDER.search(text) else [text]
+    sentences = SENTENCE_BREAK.split(text) if _PLACEHOLDER.search(text) else [text]
     stripped = filter(None, map(str.strip, sentences))
     return tuple(Phrase(s, language, personal=bool(_PLACEHOLDER.search(s))) for s in stripped)
 
 
 def _show(value: Any, spec: str | None) -> str:
-    """A value as text, or "" if saying it would leave a hole or never end."""
+    """A value as text, or "" if there is none."""
     if value is MISSING or value is None or (isinstance(value, float) and not isfinite(value)):
         return ""
     text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value).strip()
-    if len(text) > MAX_VALUE_CHARACTERS:
-        return ""
     if spec == "digits":
         return " ".join(filter(str.isalnum, text))
     # Parameters and keyed digits arrive as text, and "{amount:.2f}" should still apply to them.
-    if spec and (number := as_number(value)) is not None and not re.search(r"\d{3}", spec):
+    if (
+        spec
+        and len(text) < 100
+        and (number := as_number(value)) is not None
+        and not re.search(r"\d{3}", spec)
+    ):
         try:
             return format(
                 int(number) if spec.endswith("d") and number == int(number) else number, spec

@@ -8,6 +8,9 @@ from pydantic_core import PydanticCustomError
 
 MAX_DIGITS = 64
 KEYS = "0123456789*#ABCD"
+MODEL_PROVIDERS = {"", "openai", "custom"}
+TRANSCRIBERS = {"deepgram", "openai", "custom", "whisper"}
+SYNTHESIZERS = {"elevenlabs", "openai", "custom", "piper"}
 
 _KEY_EVENT = re.compile(r"dtmf(?:[:_]([0-9*#A-D]{1,64}|invalid|collected))?")
 
@@ -101,6 +104,16 @@ class Edge(Model):
         return key_event(self.event_name) if self.condition_type == "event" else None
 
     @property
+    def wording(self) -> str:
+        return (
+            self.function_description or self.condition or ", ".join(self.phrases) or "The caller has replied"
+        )
+
+    @property
+    def declared(self) -> dict[str, Parameter]:
+        return {k: Parameter(type=v) if isinstance(v, str) else v for k, v in self.parameters.items()}
+
+    @property
     def conditions(self) -> list[Condition]:
         return self.expression.conditions if self.expression and self.condition_type == "expression" else []
 
@@ -167,7 +180,7 @@ class Node(Model):
     collect_digits: CollectDigits | None = None
     function_call: str = ""
     rag_config: Annotated[RagConfig | None, NO_EFFECT] = None
-    number_of_words_for_interruption: Annotated[int | None, NO_EFFECT] = None
+    number_of_words_for_interruption: int | None = Field(None, ge=0)
     llm_config: ModelSettings | None = None
     routing_model: str = ""
     routing_reasoning_effort: Effort | None = None
@@ -209,23 +222,50 @@ class ApiTools(Model):
 
 class Transcriber(Model):
     provider: str = "deepgram"
-    model: str = "nova-2"
+    model: str = ""
+    base_url: str = ""
+    """A server with OpenAI's API."""
     language: str = ""
-    stream: bool = False
-    encoding: str = "linear16"
-    sampling_rate: int = 16000
-    endpointing: int = 500
+    endpointing: int = Field(500, ge=0, le=10_000)
+    """The silence that ends a caller's turn, in milliseconds."""
     keywords: str = ""
-    context: Any = None
+    stream: Annotated[bool, NO_EFFECT] = True
+    encoding: Annotated[str, NO_EFFECT] = "mulaw"
+    sampling_rate: Annotated[int, NO_EFFECT] = 8000
+    context: Ignored = None
+
+    @property
+    def terms(self) -> list[str]:
+        return [term.strip() for term in self.keywords.split(",") if term.strip()]
+
+    def spoken_language(self, of_call: str) -> str:
+        """The language to listen for, or "" to detect it."""
+        if self.language.startswith("multi"):
+            return ""
+        return of_call if re.fullmatch(r"[a-z]{2,3}(-\w{2,4})?", of_call) else self.language or "en"
+
+
+class VoiceConfig(Model):
+    voice: str = ""
+    voice_id: str = ""
+    model: str = ""
+    base_url: str = ""
+    """A server with OpenAI's API."""
+    speed: float | None = Field(None, ge=0.25, le=4)
+    temperature: float | None = None
+    """ElevenLabs' stability."""
+    similarity_boost: float | None = None
+    style: float | None = None
+    language: Annotated[str, NO_EFFECT] = ""
 
 
 class Synthesizer(Model):
     provider: Name
-    provider_config: dict[str, Any] = {}
-    stream: bool = False
-    buffer_size: int = 40
-    audio_format: str = "pcm"
-    caching: bool = True
+    provider_config: VoiceConfig = Field(default_factory=lambda: VoiceConfig.model_validate({}))
+    stream: Annotated[bool, NO_EFFECT] = True
+    buffer_size: Annotated[int, NO_EFFECT] = 40
+    audio_format: Annotated[str, NO_EFFECT] = "pcm"
+    caching: Annotated[bool, NO_EFFECT] = True
 
 
 class TaskConfig(Model):
@@ -237,7 +277,8 @@ class TaskConfig(Model):
     call_hangup_message: Message = ""
     """Spoken when we end a call that has not reached a closing node."""
     dtmf_enabled: Annotated[bool, NO_EFFECT] = True
-    number_of_words_for_interruption: Annotated[int | None, NO_EFFECT] = None
+    number_of_words_for_interruption: int | None = Field(None, ge=0)
+    """Speech stops a prompt only if it has more words than this. 0 means that it never does."""
     incremental_delay: Annotated[float, NO_EFFECT] = 0
     interruption_backoff_period: Annotated[float, NO_EFFECT] = 0
     check_if_user_online: Annotated[bool, NO_EFFECT] = False

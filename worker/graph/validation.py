@@ -10,10 +10,9 @@ from worker.graph.built_ins import TIME_VARIABLES, is_reserved, zone_names
 from worker.graph.fields import UNNAMED
 from worker.graph.findings import GRAPH, Place, Report
 from worker.graph.messages import placeholders, versions
-from worker.graph.schema import Edge, Graph, Message, Node, Parameter
+from worker.graph.schema import MODEL_PROVIDERS, SYNTHESIZERS, TRANSCRIBERS, Edge, Graph, Message, Node
 
 _PARAMETER_TYPES = ("string", "number", "integer", "boolean", "array", "object")
-_RESERVED_PARAMETERS = re.compile(r"reasoning|confidence|recipient_data|detected_language|_.*")
 _KEYS_MISSPELT = re.compile(
     r"(?:(?:dtmf|press(?:ed)?|key(?:press|pad)?|digits?)[\W_]*?)+(\w*|[*#]) ?|([\d*#]+)"
 )
@@ -85,16 +84,15 @@ def _check_settings(graph: Graph, report: Report) -> None:
     if (zone := graph.context_data.get("timezone")) and str(zone) not in zone_names():
         fix = report.hint(str(zone), zone_names()) or " Use a name such as 'Asia/Kolkata'."
         report.error("unknown_timezone", f"context_data.timezone {zone!r} is not a time zone.{fix}")
-    llm_nodes = any(node.node_type == "llm" for node in graph.nodes)
-    if llm_nodes or graph.transcriber or any(edge.condition_type == "llm" for _, edge in edges(graph)):
-        report.warn(
-            "no_effect",
-            "This version recognises no speech and runs no language model. Prompts, model and transcriber "
-            "settings have no effect, intent edges never fire, and an LLM node says its fallback_message. "
-            "Use static nodes and keypad edges.",
-        )
-    if graph.synthesizer:
-        report.warn("no_effect", "Only the embedded voice can speak. Serve this graph with --speech local.")
+    for block, supported in ((graph.transcriber, TRANSCRIBERS), (graph.synthesizer, SYNTHESIZERS)):
+        if block and block.provider not in supported:
+            fix = f"Use one of {', '.join(sorted(supported))}, or serve with --speech local."
+            report.warn("unsupported_provider", f"{block.provider!r} is not supported. {fix}")
+    for provider in sorted(
+        {graph.provider, graph.routing_provider} - MODEL_PROVIDERS if not graph.base_url else ()
+    ):
+        fix = "Set base_url to its OpenAI-compatible API, or serve with --model."
+        report.warn("unsupported_provider", f"{provider!r} is not supported. {fix}")
     if graph.api_tools and graph.api_tools.names:
         report.warn("no_effect", "This version runs no tools, so api_tools has no effect. You can remove it.")
 
@@ -163,8 +161,9 @@ def _check_edge(edge: Edge, place: Place, graph: Graph, report: Report) -> None:
             report.warn("no_effect", f'{name} has no effect here. Set "condition_type": "{needs}".', place)
     if edge.interrupt and (kind != "event" or edge.keys is not None):
         report.warn("no_effect", "interrupt applies only to outside events. You can remove it.", place)
-    if edge.parameters and kind != "llm":
-        report.warn("no_effect", "parameters apply only to intent edges. You can remove them.", place)
+    for name in ("parameters", "phrases"):
+        if getattr(edge, name) and kind != "llm":
+            report.warn("no_effect", f"{name} apply only to intent edges. You can remove them.", place)
     names = [condition.variable.removeprefix("recipient_data.") for condition in edge.conditions]
     if TIME_VARIABLES.keys() & names and not graph.context_data.get("timezone"):
         problem = "This time rule fails on a call with no timezone variable. Set context_data.timezone."
@@ -183,9 +182,8 @@ def _keys_meant(name: str) -> str | None:
 
 
 def _check_parameters(edge: Edge, place: Place, report: Report) -> None:
-    for name, given in edge.parameters.items():
-        parameter = Parameter(type=given) if isinstance(given, str) else given
-        if _RESERVED_PARAMETERS.fullmatch(name):
+    for name, parameter in edge.declared.items():
+        if name in ("reasoning", "confidence", "recipient_data", "detected_language") or name[:1] == "_":
             problem = "has a reserved name. Rename it."
         elif parameter.type not in _PARAMETER_TYPES:
             problem = f"has the unknown type {parameter.type!r}. Use one of: {', '.join(_PARAMETER_TYPES)}."

@@ -1,18 +1,21 @@
 """Turns every call's frames into facts about speech, with the model run in batches off the event loop."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from worker.audio.codec import Samples
-from worker.audio.vad import Silero, Track
-from worker.call.vocabulary import Input, SpeechEnded, SpeechStarted
+from worker.audio.vad import CONTEXT_BYTES, Silero, Track, Voicing
+from worker.call.vocabulary import Input, SpeechEnded, SpeechPaused, SpeechStarted
+from worker.services.recognisers.ear import Ear
 
 # Half a window: long enough to fill a batch, and too short to hear.
 BATCH_SECONDS = 0.016
 MAX_BATCH = 256
 STALL_SECONDS = 1.0
+PRE_ROLL_WINDOWS = 10
 
 
 class Detector:
@@ -45,12 +48,14 @@ class Detector:
         """Returns whether some call has a backlog, beyond the pre-roll of a gate that has just opened."""
         if not batch:
             return False
-        windows = b"".join([listener.track.take_window() for listener in batch])
+        windows = [listener.track.take_window() for listener in batch]
         states = [listener.track.state for listener in batch]
-        run = asyncio.get_running_loop().run_in_executor(self._thread, self._model.run, windows, states)
+        run = asyncio.get_running_loop().run_in_executor(
+            self._thread, self._model.run, b"".join(windows), states
+        )
         behind = False
-        for listener, probability, state in zip(batch, *await run, strict=True):
-            listener.judge(probability, state)
+        for listener, window, probability, state in zip(batch, windows, *await run, strict=True):
+            listener.judge(window, probability, state)
             if listener.track.ready:
                 self._ready[listener] = None
                 behind |= listener.track.behind
@@ -58,14 +63,18 @@ class Detector:
 
 
 class Listener:
-    """One call's ear."""
+    """One call's voice detection. The recogniser gets the very windows that were judged, so the two agree."""
 
-    __slots__ = ("_detector", "_frames", "_report", "_watchdog", "track")
+    __slots__ = ("_detector", "_ear", "_frames", "_listening", "_pre_roll", "_report", "_watchdog", "track")
 
-    def __init__(self, detector: Detector, report: Callable[[Input], None]) -> None:
-        self._detector = detector
+    def __init__(
+        self, detector: Detector, report: Callable[[Input], None], ear: Ear | None, endpointing_ms: int
+    ) -> None:
+        self._detector, self._ear = detector, ear
         self._report: Callable[[Input], None] | None = report
-        self.track = Track()
+        self.track = Track(endpointing_ms)
+        self._pre_roll: deque[bytearray] = deque(maxlen=PRE_ROLL_WINDOWS if ear else 0)
+        self._listening = False
         self._frames = 0
         self._watchdog: asyncio.TimerHandle | None = None
 
@@ -74,28 +83,56 @@ class Listener:
         if self.track.add(audio):
             self._detector.enlist(self)
 
-    def judge(self, probability: float, state: Samples) -> None:
-        self.track.state = state
-        if self.track.judge(probability):
-            self._changed()
+    def listen(self, on: bool) -> None:
+        self._listening = on
+        if on and self._ear:
+            self._ear.begin()
+            self._ear.add(b"".join(window[CONTEXT_BYTES:] for window in self._pre_roll))
+        self._pre_roll.clear()
+
+    def judge(self, window: bytearray, probability: float, state: Samples) -> None:
+        track = self.track
+        if self._listening and self._ear:
+            self._ear.add(bytes(window[CONTEXT_BYTES:]))
+        elif not track.speaking:
+            if track.resumed:
+                self._pre_roll.clear()
+            self._pre_roll.append(window)
+        track.state, track.resumed = state, False
+        if voicing := track.judge(probability):
+            self._changed(voicing)
 
     def close(self) -> None:
         self._report = None
         self.track.reset()
-        self._changed()
+        self._changed(Voicing.ENDED)
+        if self._ear:
+            self._ear.close()
 
-    def _changed(self) -> None:
-        if self._watchdog:
-            self._watchdog.cancel()
+    def _changed(self, voicing: Voicing) -> None:
+        if voicing is Voicing.STARTED:
+            self._watch(-1)
+        elif voicing is Voicing.ENDED:
+            self._listening = False
+            if self._watchdog:
+                self._watchdog.cancel()
+        elif not self._listening:
+            return  # Pauses matter only to a recogniser.
         if self._report:
-            if self.track.speaking:
-                self._watch(-1)
-            self._report(SpeechStarted() if self.track.speaking else SpeechEnded())
+            self._report(_FACTS[voicing]())
 
     def _watch(self, frames_before: int) -> None:
         """Ends the speech of a caller whose frames stop in the middle of a word."""
-        if self._frames == frames_before:
+        if self._frames == frames_before and not self.track.ready:
             self.track.reset()
-            self._changed()
+            self._changed(Voicing.ENDED)
         else:
             self._watchdog = asyncio.get_running_loop().call_later(STALL_SECONDS, self._watch, self._frames)
+
+
+_FACTS: dict[Voicing, Callable[[], Input]] = {
+    Voicing.STARTED: SpeechStarted,
+    Voicing.PAUSED: SpeechPaused,
+    Voicing.RESUMED: SpeechStarted,
+    Voicing.ENDED: SpeechEnded,
+}

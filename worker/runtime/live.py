@@ -4,17 +4,21 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
-from functools import partial
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
 from math import inf
 from typing import Protocol
 
 from worker.audio import codec
 from worker.call import vocabulary as v
+from worker.call.jobs import VOICE_SECONDS
 from worker.call.journal import Decision
 from worker.call.session import Session
-from worker.runtime.clips import Clips, Rendering
+from worker.graph.schema import Transcriber
 from worker.runtime.listener import Detector, Listener
+from worker.services import ServiceError, cause_of
+from worker.services.catalogue import Kit
+from worker.services.queue import Need
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +26,8 @@ log = logging.getLogger(__name__)
 class Line(Protocol):
     """The way out to the caller. Nothing need be sent before `flush`."""
 
-    def play(self, audio: bytes, mark: int) -> None: ...
+    def play(self, audio: bytes) -> None: ...
+    def mark(self, id: int) -> None: ...
     def clear(self) -> None: ...
     def flush(self) -> None: ...
     def hang_up(self) -> None: ...
@@ -30,21 +35,17 @@ class Line(Protocol):
 
 class LiveCall:
     def __init__(
-        self,
-        session: Session,
-        line: Line,
-        clips: Clips,
-        detector: Detector,
-        on_end: Callable[[Session], None],
+        self, session: Session, kit: Kit, line: Line, detector: Detector, on_end: Callable[[Session], None]
     ) -> None:
-        self.session, self._line, self._clips, self._on_end = session, line, clips, on_end
-        self.listener = Listener(detector, self.feed)
+        self.session, self._kit, self._line, self._on_end = session, kit, line, on_end
+        hearing = kit.agent.graph.transcriber or _DEFAULT_HEARING
+        self._ear = kit.recogniser(hearing.spoken_language(session.language)) if kit.recogniser else None
+        self.listener = Listener(detector, self.feed, self._ear, hearing.endpointing)
         self._zero = time.monotonic()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
-        self._saying: Rendering | None = None
-        self._preparing: list[Rendering] = []
-        self._logged = 0
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._logged = self._warned = 0
         self._ended = False
 
     def feed(self, fact: v.Input, not_before: float = 0.0) -> None:
@@ -60,52 +61,83 @@ class LiveCall:
         except Exception:
             log.exception("call %r hit a bug", session.run_id)
             session.abort("internal_error")
-        # After the audio has gone, so that the caller never waits for a log line.
-        for entry in session.journal.timeline[self._logged :]:
-            if isinstance(entry, Decision):
-                log.info("call %r %s", session.run_id, entry)
-        self._logged = len(session.journal.timeline)
+        self._log_news()  # After the audio has gone, so that the caller never waits for a log line.
         if session.ended:
             self._end()
-        elif session.deadline < self._timer_at:
-            self._arm(session.deadline)
+        elif (deadline := session.deadline) < self._timer_at:
+            self._arm(deadline)
+
+    def _log_news(self) -> None:
+        run_id, journal = self.session.run_id, self.session.journal
+        for entry in journal.timeline[self._logged :]:
+            if isinstance(entry, Decision):
+                log.info("call %r %s", run_id, entry)
+        for warning in journal.warnings[self._warned :]:
+            log.warning("call %r %s", run_id, warning)
+        self._logged, self._warned = len(journal.timeline), len(journal.warnings)
 
     def _obey(self, command: v.Command) -> list[v.Input]:
         match command:
-            case v.Say(id, phrase):
-                self._stop_rendering()
-                if audio := self._clips.get(phrase):
-                    return [self._send(id, audio)]
-                self._saying = self._clips.render(phrase, urgent=True)
-                self._saying.add_done_callback(partial(self._rendered, id))
+            case v.Say(id, phrase) if audio := self._kit.clips.get(phrase):
+                self._line.play(audio)
+                self._line.mark(id)
+                return [v.Sent(id, len(audio) / codec.RATE)]
             case v.StopSpeaking():
-                self._stop_rendering()
                 self._line.clear()
-            case v.Prepare(phrases):
-                self._stop_preparing()
-                self._preparing = [
-                    self._clips.render(p, urgent=False) for p in phrases if not self._clips.get(p)
-                ]
+            case v.Job(id):
+                self._tasks[id] = asyncio.create_task(self._work(command))
+            case v.Cancel(id) if id in self._tasks:
+                self._tasks.pop(id).cancel()
+            case v.Listen(on):
+                self.listener.listen(on)
         return []
 
-    def _send(self, id: int, audio: bytes) -> v.Sent:
-        self._line.play(audio, id)
-        return v.Sent(id, len(audio) / codec.RATE)
+    async def _work(self, job: v.Job) -> None:
+        try:
+            async with aclosing(self._answers(job)) as answers:
+                async for answer in answers:
+                    self.feed(answer)
+        except Exception as error:
+            self.feed(v.Failed(job.id, cause_of(error)))
+        finally:
+            self._tasks.pop(job.id, None)
 
-    def _rendered(self, id: int, rendering: Rendering) -> None:
-        # It may have finished just before it was withdrawn, with this callback already on its way.
-        if rendering is self._saying:
-            audio = rendering.result()
-            self.feed(self._send(id, audio) if audio else v.VoiceFailed(id))
+    async def _answers(self, job: v.Job) -> AsyncGenerator[v.Answer, None]:
+        match job:
+            case v.Say():
+                yield await self._say(job)
+            case v.Prepare(_, phrases):
+                for phrase in phrases:
+                    with suppress(ServiceError):  # It gets another try if it is needed.
+                        _ = [_ async for _ in self._kit.clips.stream(phrase, Need.LATER)]
+            case v.Transcribe(id, final) if self._ear:
+                yield v.Transcribed(id, *await self._ear.words(final))
+            case v.Route() | v.Generate():
+                async with aclosing(self._kit.mind.answers(job)) as answers:
+                    async for answer in answers:
+                        yield answer
 
-    def _stop_rendering(self) -> None:
-        if self._saying:
-            self._saying.cancel()
-            self._saying = None
-
-    def _stop_preparing(self) -> None:
-        while self._preparing:
-            self._preparing.pop().cancel()
+    async def _say(self, job: v.Say) -> v.Sent:
+        loop, seconds, began, whole = asyncio.get_running_loop(), 0.0, 0.0, True
+        try:
+            async with (
+                asyncio.timeout(None) as stall,
+                aclosing(self._kit.clips.stream(job.phrase, Need.NOW)) as chunks,
+            ):
+                async for chunk in chunks:
+                    self._line.play(chunk)
+                    self._line.flush()
+                    if not seconds:
+                        began = loop.time()
+                        self.feed(v.Sending(job.id))
+                    seconds += len(chunk) / codec.RATE
+                    stall.reschedule(began + seconds + VOICE_SECONDS)
+        except (ServiceError, TimeoutError):
+            if not seconds:
+                raise
+            whole = False
+        self._line.mark(job.id)
+        return v.Sent(job.id, seconds, whole)
 
     def _arm(self, deadline: float) -> None:
         """A deadline that moves later keeps its timer, since the session ignores an early `Tick`."""
@@ -122,8 +154,11 @@ class LiveCall:
         self._ended = True
         if self._timer:
             self._timer.cancel()
-        self._stop_rendering()
-        self._stop_preparing()
+        while self._tasks:
+            self._tasks.popitem()[1].cancel()
         self.listener.close()
         self._on_end(self.session)
         self._line.hang_up()
+
+
+_DEFAULT_HEARING = Transcriber.model_validate({})

@@ -73,7 +73,7 @@ class Socket(asyncio.Protocol):
                 self.units_left -= 1 + len(event.data) // UNIT_BYTES
                 if event.opcode in DATA_OPCODES and not self._closing:
                     if event.fin and not self._fragments:
-                        self.on_message(cast(bytes, event.data))
+                        self.on_message(bytes(event.data))
                     else:
                         self._reassemble(event)
                 if self.units_left < 0:

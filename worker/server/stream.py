@@ -69,7 +69,6 @@ class Stream(Socket):
 
     def on_fault(self, cause: str) -> None:
         if self._call:
-            log.warning("call %r dropped: %s", self._call.session.run_id, cause)
             self._call.session.journal.warn(f"The stream was dropped: {cause}.")
             self._call.feed(Disconnected("stream_error"))
         else:
@@ -90,8 +89,11 @@ class Stream(Socket):
 
     # The call's `Line`.
 
-    def play(self, audio: bytes, mark: int) -> None:
-        self.send(self._codec.play(audio, mark))
+    def play(self, audio: bytes) -> None:
+        self.send(self._codec.play(audio))
+
+    def mark(self, id: int) -> None:
+        self.send(iter([self._codec.mark(id)]))
 
     def clear(self) -> None:
         self.send_instead(self._codec.clear())

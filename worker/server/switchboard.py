@@ -8,12 +8,11 @@ from urllib.parse import quote
 
 from worker.call.session import Session
 from worker.carriers.wire import Started, StreamError
-from worker.graph.agent import Agent
 from worker.records.store import Result, Store
-from worker.runtime.clips import Clips
 from worker.runtime.listener import Detector
 from worker.runtime.live import Line, LiveCall
 from worker.server.access import Tickets, same, without_credentials
+from worker.services.catalogue import Kit
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +25,15 @@ def stream_url(http_url: str, carrier: str, agent: str) -> str:
 
 
 class Switchboard:
-    def __init__(
-        self, agents: dict[str, Agent], clips: Clips, detector: Detector, store: Store, stream_token: str
-    ) -> None:
-        self.agents, self.store, self.stream_token = agents, store, stream_token
+    def __init__(self, kits: list[Kit], detector: Detector, store: Store, stream_token: str) -> None:
+        self.agents, self.store, self.stream_token = (
+            {kit.agent.name: kit for kit in kits},
+            store,
+            stream_token,
+        )
         self.tickets = Tickets(stream_token)
         self.live: dict[str, LiveCall] = {}
-        self._clips, self._detector = clips, detector
+        self._detector = detector
 
     def unknown(self, carrier: str, agent: str) -> str | None:
         if carrier != CARRIER:
@@ -53,8 +54,9 @@ class Switchboard:
         if run_id in self.live:
             raise StreamError(f"call {run_id!r} already has a stream")
         variables = without_credentials(query | start.parameters, self.stream_token)
-        session = Session(self.agents[agent], run_id, variables, now)
-        self.live[run_id] = LiveCall(session, line, self._clips, self._detector, self._finish)
+        kit = self.agents[agent]
+        session = Session(kit.agent, run_id, variables, now, has_model=kit.mind.writer is not None)
+        self.live[run_id] = LiveCall(session, kit, line, self._detector, self._finish)
         log.info("call %r started on %s", run_id, agent)
         return self.live[run_id]
 

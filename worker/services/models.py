@@ -13,6 +13,7 @@ from worker.atomic import draft
 
 SILERO_VERSION = "6.3"
 SILERO_SHA256 = "f6f4407b41e05e277e7f5cfd9b9ae957b1dfe763c6076a934734c0b448e09b31"
+DEFAULT_VOICE = "en_US-ljspeech-medium"
 VOICES_REPOSITORY = "rhasspy/piper-voices"
 
 

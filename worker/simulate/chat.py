@@ -1,6 +1,8 @@
 """A call in text."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import aclosing
 
 from pydantic_core import from_json
 
@@ -8,19 +10,28 @@ from worker import UserError
 from worker.call import vocabulary as v
 from worker.call.session import Session
 from worker.graph.schema import KEYS
+from worker.services import cause_of
+from worker.services.mind import Mind
 from worker.simulate.virtual import VirtualCall
 
 HELP = "Type the caller's words, or /key 12#, /silence, or /event NAME [JSON]. End of input hangs up."
 MAX_LINE_CHARACTERS = 10_000
 
 
-class Chat:
-    """Each line arrives once the agent has finished speaking."""
+class Chat(VirtualCall):
+    """Each line arrives once the agent has finished speaking. Models keep their real deadlines."""
 
-    def __init__(self, session: Session, hint: Callable[[str], None]) -> None:
-        self._session, self._hint = session, hint
-        self._call = VirtualCall(session)
-        self._listen()
+    def __init__(self, session: Session, mind: Mind, hint: Callable[[str], None]) -> None:
+        self._mind, self._hint = mind, hint
+        self._jobs: dict[int, v.Route | v.Generate] = {}
+        super().__init__(session)
+
+    def obey(self, command: v.Command) -> list[v.Input]:
+        if isinstance(command, v.Route | v.Generate):
+            self._jobs[command.id] = command
+        elif isinstance(command, v.Cancel):
+            self._jobs.pop(command.id, None)
+        return super().obey(command)
 
     def send(self, line: str) -> None:
         if len(line) > MAX_LINE_CHARACTERS:
@@ -29,43 +40,53 @@ class Chat:
         if command == "/key":
             self._press("".join(rest.upper().split()))
         elif command == "/event":
-            self._call.feed(_event(*_first_word(rest)))
+            self.feed(_event(*_first_word(rest)))
         elif command == "/silence":
             self._stay_silent()
         elif command.startswith("/"):
             raise UserError(f"There is no command {command!r}. {HELP}")
         elif command:
-            if not self._session.step.hears_words:
-                self._hint("This node listens only for keys. Try /key 1.")
-            self._call.feed(v.Transcribed(line))
-        self._listen()
+            if not self.session.step.hears_words:
+                self._hint("This node does not listen for words. Try /key 1.")
+            self.utterance = line
+            self.feed(v.SpeechStarted())
+            self.feed(v.SpeechEnded())
 
-    def hang_up(self) -> None:
-        self._call.feed(v.Disconnected())
-
-    def _press(self, keys: str) -> None:
-        if not keys or not set(keys) <= set(KEYS):
-            raise UserError("/key takes digits, * and #, as in /key 12#.")
-        for key in keys:
-            self._call.feed(v.KeyPressed(key))
-
-    def _stay_silent(self) -> None:
-        if self._session.step.silence_seconds:
-            self._call.run(until=self._session.deadline)
-        else:
-            self._hint("This node has no silence timer, so it goes on waiting.")
-
-    def _listen(self) -> None:
-        session = self._session
+    async def listen(self) -> None:
+        session = self.session
         before = len(session.journal.node_path)
 
         def settled() -> bool:
             # Hold music loops until an event comes, and only the next line can send one.
             step = session.step
             holding = step.awaits_event and session.journal.node_path[before:].count(step.node.id) > 1
-            return session.awaits_caller or holding
+            return session.awaits_caller or holding or bool(self._jobs)
 
-        self._call.run(done=settled)
+        self.run(done=settled)
+        while self._jobs and not session.ended:
+            # One at a time, so a draft that routing makes needless is never requested.
+            await self._work(self._jobs.pop(next(iter(self._jobs))))
+            self.run(done=settled)
+
+    async def _work(self, job: v.Route | v.Generate) -> None:
+        try:
+            async with aclosing(self._mind.answers(job)) as answers:
+                while (seconds := self.session.seconds_left(job.id)) is not None:
+                    self.feed(await asyncio.wait_for(anext(answers), seconds))
+        except Exception as error:
+            self.feed(v.Failed(job.id, cause_of(error)))
+
+    def _press(self, keys: str) -> None:
+        if not keys or not set(keys) <= set(KEYS):
+            raise UserError("/key takes digits, * and #, as in /key 12#.")
+        for key in keys:
+            self.feed(v.KeyPressed(key))
+
+    def _stay_silent(self) -> None:
+        if self.session.step.silence_seconds:
+            self.run(until=self.session.deadline)
+        else:
+            self._hint("This node has no silence timer, so it goes on waiting.")
 
 
 def _first_word(text: str) -> tuple[str, str]:

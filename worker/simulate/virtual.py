@@ -1,5 +1,6 @@
 """Drives a session on a virtual clock, with a carrier that plays every clip on time."""
 
+from bisect import insort
 from collections import deque
 from collections.abc import Callable
 from math import inf
@@ -14,7 +15,9 @@ class VirtualCall:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.now = 0.0
-        self._marks: deque[tuple[float, int]] = deque()
+        self.utterance = ""  # What the recogniser would make of the caller's speech.
+        self._playing_until = 0.0
+        self._due: list[tuple[float, v.Input]] = []
         self.feed(v.Connected())
 
     def feed(self, fact: v.Input) -> None:
@@ -23,22 +26,29 @@ class VirtualCall:
             for command in self.session.handle(facts.popleft(), self.now):
                 facts.extend(self.obey(command))
 
+    def schedule(self, at: float, fact: v.Input) -> None:
+        insort(self._due, (at, fact), key=lambda due: due[0])
+
     def obey(self, command: v.Command) -> list[v.Input]:
         match command:
             case v.Say(id, phrase):
                 seconds = SECONDS_PER_WORD * len(phrase.text.split())
-                self._marks.append(((self._marks[-1][0] if self._marks else self.now) + seconds, id))
+                self._playing_until = max(self._playing_until, self.now) + seconds
+                self.schedule(self._playing_until, v.Played(id))
                 return [v.Sent(id, seconds)]
             case v.StopSpeaking():
-                self._marks.clear()
+                self._playing_until = self.now
+                self._due = [(at, fact) for at, fact in self._due if not isinstance(fact, v.Played)]
+            case v.Transcribe(id):
+                return [v.Transcribed(id, self.utterance)]
         return []
 
     def run(self, until: float = inf, done: Callable[[], bool] = lambda: False) -> None:
         """Lets time pass until a moment, a condition, or the end of the call."""
         while not (self.session.ended or done()):
-            mark_at = self._marks[0][0] if self._marks else inf
-            due = min(mark_at, self.session.deadline)
+            fact_at = self._due[0][0] if self._due else inf
+            due = min(fact_at, self.session.deadline)
             self.now = max(self.now, min(due, until))
             if due > until:
                 return
-            self.feed(v.Played(self._marks.popleft()[1]) if mark_at == due else v.Tick())
+            self.feed(self._due.pop(0)[1] if fact_at == due else v.Tick())

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worker.services.spoken import spoken_english
+from worker.services.voices.spoken import spoken_english
 
 
 @pytest.mark.parametrize(

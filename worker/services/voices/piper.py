@@ -5,6 +5,7 @@ import json
 import logging
 import re
 import textwrap
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from piper import PiperConfig, PiperVoice, SynthesisConfig
 
 from worker import UserError
 from worker.audio import codec
-from worker.graph.messages import base_language
-from worker.services.spoken import spoken_english
+from worker.graph.messages import Phrase, base_language
+from worker.services.models import piper_voice
+from worker.services.queue import ModelQueue, Need
+from worker.services.voices.spoken import spoken_english
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +29,13 @@ MAX_CHARACTERS = 300
 _SETTINGS = SynthesisConfig(volume=0.8)
 
 
-class Voice:
+class PiperModel:
     def __init__(self, piper: PiperVoice, language: str, model: str) -> None:
         self._piper, self.language, self._model = piper, language, model
         self.identity = f"{model} {piper.config.espeak_voice}"
 
     @classmethod
-    def load(cls, weights: Path) -> "Voice":
+    def load(cls, weights: Path) -> "PiperModel":
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         try:
@@ -44,14 +47,14 @@ class Voice:
         digest = hashlib.sha256(model + settings).hexdigest()
         return cls(PiperVoice(session, config), base_language(config.espeak_voice), digest)
 
-    def speaking(self, language: str) -> "Voice":
+    def speaking(self, language: str) -> "PiperModel":
         """This voice with another language's pronunciation, if the phonemiser knows that language."""
         piper = replace(self._piper, config=replace(self._piper.config, espeak_voice=language))
         try:
             piper.phonemize("a")
         except RuntimeError:
             return self
-        return Voice(piper, language, self._model)
+        return PiperModel(piper, language, self._model)
 
     def script(self, text: str) -> str:
         """The text as the model will read it."""
@@ -72,14 +75,29 @@ def _wrapped(script: str) -> list[str]:
     return [line for sentence in sentences for line in textwrap.wrap(sentence, MAX_CHARACTERS)]
 
 
-class Voices:
-    """A voice for each language. The first also speaks text that names no language."""
+class Piper:
+    """A model for each language. The first also speaks text that names no language."""
 
-    def __init__(self, voices: list[Voice]) -> None:
-        self._by_language = {voice.language: voice for voice in reversed(voices)} | {"": voices[0]}
+    def __init__(self, names: list[str], model_dir: Path, queue: ModelQueue) -> None:
+        loaded = [PiperModel.load(piper_voice(name, model_dir)) for name in names]
+        self._by_language = {model.language: model for model in reversed(loaded)} | {"": loaded[0]}
+        self._queue, self.concurrency = queue, queue.threads
 
-    def for_language(self, code: str) -> Voice:
-        if (language := base_language(code)) not in self._by_language:
+    def cache_key(self, phrase: Phrase) -> tuple[str, str]:
+        model = self._for_language(phrase.language)
+        return model.script(phrase.text), model.identity
+
+    async def stream(self, phrase: Phrase, need: Callable[[], Need]) -> AsyncGenerator[bytes, None]:
+        def speak() -> bytes:
+            model = self._for_language(phrase.language)
+            return model.speak(model.script(phrase.text))
+
+        yield await self._queue.run(speak, need)
+
+    def _for_language(self, code: str) -> PiperModel:
+        # A call's parameters can name the language, and the phonemiser takes it as a path.
+        language = base_language(code) if re.fullmatch("[a-z]{2,3}", base_language(code)) else ""
+        if language not in self._by_language:
             log.warning(
                 "No voice is native in %r, so it will have a strong accent. Add a --voice for it.", code
             )

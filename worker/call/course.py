@@ -1,0 +1,90 @@
+"""Where a call goes next: along an edge, round the same node again, or to its end.
+
+Each node goes ENTERED -> SPEAKING -> WAITING, and back to SPEAKING to repeat itself.
+"""
+
+from collections import deque
+from enum import Enum, auto
+
+from worker.call.journal import Decision, Journal, Utterance
+from worker.call.position import Position
+from worker.call.prompts import Prompts
+from worker.call.speaker import Speaker
+from worker.graph.agent import Exit, Step
+
+
+class Phase(Enum):
+    ENTERED = auto()
+    SPEAKING = auto()
+    INTERRUPTED = auto()  # Waiting, but the node must speak again if the interruption comes to nothing.
+    WAITING = auto()
+    LEAVING = auto()  # We have given up on the call, and are saying so.
+    ENDED = auto()
+
+
+class Course:
+    def __init__(self, position: Position, speaker: Speaker, prompts: Prompts, journal: Journal) -> None:
+        self.position, self._speaker, self._prompts, self._journal = position, speaker, prompts, journal
+        self.phase = Phase.ENTERED
+        self.end_reason: str | None = None
+        self.keys: deque[str] = deque()  # Pressed, but not yet given to a node.
+        self.now = 0.0
+        self.caused_at = 0.0  # When the input that the next decision answers arrived.
+
+    @property
+    def step(self) -> Step:
+        return self.position.step
+
+    def speak(self, after_silence: bool = False) -> None:
+        self.phase = Phase.SPEAKING
+        if self.keys:  # The caller has typed ahead of this prompt.
+            self._speaker.reply.cancel()
+        else:
+            self._speaker.speak(self.step, self.now, after_silence)
+
+    def retry(self, cause: str, may_repeat: bool, end_reason: str) -> None:
+        """After silence or unusable input. The unconditional edge is kept for when the repeats run out."""
+        if self.follow_rule(cause, unconditional=False):
+            return
+        if may_repeat:
+            self.decide("stay", f"{cause}, so the node repeats")
+            self.speak(after_silence=end_reason == "silence")
+        elif not self.follow_rule(cause := f"{cause}, and no repeats are left"):
+            self.give_up(end_reason, cause)
+
+    def follow_rule(self, cause: str, unconditional: bool = True) -> bool:
+        if chosen := self.position.choose(unconditional):
+            exit, rule = chosen
+            self.move(exit, exit.edge.condition_type, f"{cause}; {rule}")
+        return chosen is not None
+
+    def move(self, exit: Exit, kind: str, reason: str) -> None:
+        origin, target = self.step.node.id, exit.edge.to_node_id
+        self._speaker.reply.cancel()
+        if self.position.enter(target, self.now):
+            self.phase = Phase.ENTERED
+            self._journal.timeline.append(
+                Decision(
+                    self.now, origin, kind, reason, self._latency_ms, target, exit.number, exit.is_global
+                )
+            )
+        else:
+            end_reason = "silence" if self.position.has_timed_out else "graph_loop"
+            self.give_up(end_reason, f"the call keeps returning to {target!r} with no input")
+
+    def give_up(self, end_reason: str, cause: str) -> None:
+        self._speaker.stop(self.now)
+        self.decide("end", cause)
+        self.phase, self.end_reason = Phase.LEAVING, end_reason
+        self._speaker.playback.say(self._prompts.farewell(), self.step.node.id, self.now)
+
+    def decide(self, kind: str, reason: str) -> None:
+        self._journal.timeline.append(Decision(self.now, self.step.node.id, kind, reason, self._latency_ms))
+
+    def note(self, role: str, text: str) -> None:
+        if text:
+            self._journal.timeline.append(Utterance(self.now, role, self.step.node.id, text))
+
+    @property
+    def _latency_ms(self) -> float:
+        return round((self.now - self.caused_at) * 1000, 1)

@@ -1,0 +1,62 @@
+"""Our side of a call: a node's message or a model's reply, and "one moment" while either is late."""
+
+from math import inf
+
+from worker.call import vocabulary as v
+from worker.call.jobs import Jobs
+from worker.call.journal import Journal
+from worker.call.playback import Playback
+from worker.call.prompts import Prompts
+from worker.call.reply import Reply
+from worker.graph.agent import Step
+
+FILLER_AFTER_SECONDS, FILLER_AGAIN_SECONDS = 2.5, 5.0
+
+
+class Speaker:
+    def __init__(self, jobs: Jobs, prompts: Prompts, journal: Journal) -> None:
+        self._jobs, self._prompts = jobs, prompts
+        self.playback = Playback(jobs, journal)
+        self.reply = Reply(jobs, self.playback, journal)
+        self._preparing = 0
+        self._filler_at, self._filled_at = inf, -inf
+
+    @property
+    def busy(self) -> bool:
+        return self.playback.busy or self.reply.active
+
+    @property
+    def deadline(self) -> float:
+        return min(self.playback.deadline, self._filler_at)
+
+    def draft(self, step: Step, words: str, now: float) -> None:
+        """Starts on the reply that the node would give if the call stayed there."""
+        if self._prompts.generates(step):
+            self.reply.draft(self._prompts.reply(step, words), now)
+
+    def speak(self, step: Step, now: float, after_silence: bool = False) -> None:
+        prompts = self._prompts
+        if prompts.generates(step):
+            if self.reply.active or not self.reply.drafted:
+                self.reply.draft(prompts.reply(step, after_silence=after_silence), now)
+            self.reply.accept(step.node.id, lambda: prompts.of_node(step), prompts.fixed_fallback(step))
+        else:
+            self.playback.say(prompts.of_node(step), step.node.id, now)
+        before, upcoming = self._preparing, prompts.upcoming(step)
+        self._preparing = self._jobs.start(lambda id: v.Prepare(id, upcoming)) if upcoming else 0
+        self._jobs.cancel(before)
+
+    def stop(self, now: float) -> None:
+        self.playback.stop(now)
+        self.reply.cancel()
+
+    def keep_company(self, caller_waits: bool, now: float) -> None:
+        due = max(now + FILLER_AFTER_SECONDS, self._filled_at + FILLER_AGAIN_SECONDS)
+        self._filler_at = min(self._filler_at, due) if caller_waits and not self.playback.audible else inf
+
+    def time_out(self, step: Step, now: float) -> None:
+        if now >= self.playback.deadline:
+            self.playback.time_out(now)
+        else:
+            self._filler_at, self._filled_at = inf, now
+            self.playback.ask_for_a_moment(step.node.id, now)

@@ -1,0 +1,1 @@
+"""Replies and routing by a language model."""

@@ -1,0 +1,111 @@
+"""A language model behind OpenAI's chat completions."""
+
+import json
+import logging
+import re
+from collections.abc import AsyncGenerator
+from typing import Any
+
+import openai
+
+from worker.call.vocabulary import Generate, Intent, Route, Routed
+from worker.graph.agent import STAY
+from worker.services import ServiceError
+from worker.services.hosted import OpenAIServer, failures_named
+from worker.services.language.sentences import Sentences
+
+log = logging.getLogger(__name__)
+
+MAX_REPLY_CHARACTERS = 5000
+
+_STAY = Intent(STAY, "None of the others clearly fits, or the caller has not answered yet.", {})
+
+
+class LanguageModel:
+    def __init__(self, server: OpenAIServer, default: str, overrides: bool) -> None:
+        """With `overrides`, the default is used whatever a graph names."""
+        self._client, self._default, self._overrides = server.client, default, overrides
+        self._refused: set[tuple[str, str]] = set()  # A model, and a setting that it will not take.
+
+    def name(self, written: str) -> str:
+        return self._default if self._overrides or not written else written
+
+    async def reply(self, job: Generate) -> AsyncGenerator[str, None]:
+        sentences, length, cut_short = Sentences(), 0, True
+        with failures_named():
+            async with await self._create(job, stream=True) as chunks:
+                async for chunk in chunks:
+                    for choice in chunk.choices or ():
+                        text = (choice.delta and choice.delta.content) or ""
+                        cut_short &= choice.finish_reason != "stop"
+                        for sentence in sentences.add(text[: MAX_REPLY_CHARACTERS - length]):
+                            yield sentence
+                        length += len(text)
+                    if length >= MAX_REPLY_CHARACTERS or not cut_short:
+                        break
+        for sentence in sentences.finish(cut_short):
+            yield sentence
+
+    async def route(self, job: Route) -> Routed:
+        with failures_named():
+            answer = await self._create(
+                job, tools=[*map(_tool, job.intents), _tool(_STAY)], tool_choice="required"
+            )
+        try:
+            call = answer.choices[0].message.tool_calls[0].function
+            arguments = {} if call.name == STAY else dict(json.loads(call.arguments or "{}"))
+        except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+            raise ServiceError("its answer was not a function call") from error
+        return Routed(job.id, None if call.name == STAY else str(call.name), arguments)
+
+    async def _create(self, job: Generate | Route, **more: Any) -> Any:
+        """Models differ in the settings that they take, and say so with a 400. Each lesson is remembered."""
+        model, more["messages"] = self.name(job.sampling.model), [line._asdict() for line in job.lines]
+        while True:
+            settings = self._settings(model, job)
+            try:
+                return await self._client.chat.completions.create(model=model, **settings, **more)
+            except openai.BadRequestError as error:
+                lesson = _lesson(error, settings, isinstance(job, Route))
+                if lesson and (model, lesson) not in self._refused:
+                    self._refused.add((model, lesson))
+                    instead = "effort none" if lesson == "tools with reasoning" else "the request without it"
+                    log.warning("%s refuses %s, so we are sending %s.", model, lesson, instead)
+                if self._settings(model, job) == settings:
+                    raise
+
+    def _settings(self, model: str, job: Generate | Route) -> dict[str, Any]:
+        def takes(setting: str) -> bool:
+            return (model, setting) not in self._refused
+
+        # Reasoning spends the token limit and the caller's patience, so it is off unless the graph asks.
+        effort = job.sampling.effort or ("none" if re.match(r"gpt-5\.\d", model) else None)
+        if isinstance(job, Route) and not takes("tools with reasoning"):
+            effort = "none"
+        settings: dict[str, Any] = {"temperature": job.sampling.temperature, "reasoning_effort": effort}
+        modern = re.match(r"gpt-|o\d", model) or not takes("max_tokens")
+        settings["max_completion_tokens" if modern else "max_tokens"] = job.sampling.max_tokens
+        return {name: value for name, value in settings.items() if value is not None and takes(name)}
+
+
+def _lesson(error: openai.BadRequestError, settings: dict[str, Any], has_tools: bool) -> str | None:
+    if has_tools and "reasoning" in error.message and settings.get("reasoning_effort") != "none":
+        return "tools with reasoning"
+    named = (name for name in ("temperature", "max_tokens", "reasoning_effort") if name in settings)
+    return next(
+        (name for name in named if name == error.param or (not error.param and name in error.message)), None
+    )
+
+
+def _tool(intent: Intent) -> dict[str, Any]:
+    properties: dict[str, Any] = {
+        name: {"type": parameter.type, "description": parameter.description or name.replace("_", " ")}
+        | ({"enum": parameter.allowed_values} if parameter.allowed_values else {})
+        | ({"items": {}} if parameter.type == "array" else {})
+        for name, parameter in intent.parameters.items()
+    }
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    return {
+        "type": "function",
+        "function": {"name": intent.name, "description": intent.condition, "parameters": schema},
+    }

@@ -1,0 +1,51 @@
+"""Carries out a session's `Route` and `Generate`, for live calls and chat alike."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Protocol
+
+from worker.call import vocabulary as v
+from worker.services.queue import ModelQueue
+
+if TYPE_CHECKING:
+    from worker.services.intents.router import EmbeddedRouter
+
+
+class Router(Protocol):
+    async def route(self, job: v.Route) -> v.Routed: ...
+
+
+class Writer(Protocol):
+    def reply(self, job: v.Generate) -> AsyncGenerator[str, None]:
+        """Sentences, as they come."""
+
+
+@dataclass
+class QueuedRouter:
+    router: "EmbeddedRouter"
+    queue: ModelQueue
+
+    async def route(self, job: v.Route) -> v.Routed:
+        question = next((line.content for line in reversed(job.lines) if line.role == "assistant"), "")
+        if choice := await self.queue.run(partial(self.router.choose, question, job.turn, job.intents)):
+            return v.Routed(job.id, job.intents[choice[0]].name, choice[1])
+        return v.Routed(job.id, None)
+
+
+@dataclass
+class Mind:
+    router: Router | None = None
+    writer: Writer | None = None
+
+    async def answers(self, job: v.Route | v.Generate) -> AsyncGenerator[v.Answer, None]:
+        if isinstance(job, v.Route):
+            assert self.router
+            yield await self.router.route(job)
+        else:
+            assert self.writer
+            async with aclosing(self.writer.reply(job)) as sentences:
+                async for sentence in sentences:
+                    yield v.Generated(job.id, sentence)
+            yield v.Finished(job.id)

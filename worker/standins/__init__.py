@@ -1,0 +1,1 @@
+"""Loopback stand-ins for the hosted services, which speak their protocols and cost nothing."""
