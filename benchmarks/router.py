@@ -37,7 +37,8 @@ def main() -> None:
     p50, p99 = 1000 * np.percentile(seconds, [50, 99])
     print(
         f"{total} replies: {right / total:.1%} right, {wrong / total:.1%} wrong edges, "
-        f"{(total - right - wrong) / total:.1%} stayed when an edge was right; p50 {p50:.0f} ms, p99 {p99:.0f} ms"
+        f"{(total - right - wrong) / total:.1%} stayed when an edge was right; "
+        f"p50 {p50:.0f} ms, p99 {p99:.0f} ms"
     )
 
 

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
 LAYERS, HEADS, HEAD_SIZE, EPSILON = 12, 12, 64, 1e-7
-MAX_TOKENS = 96  # Beyond 128, distances would share rows of the position table.
+MAX_TOKENS = 80  # Beyond 128, distances would share rows of the position table.
 NO_DISTANCE = 256  # The row of the position table for a token and itself.
 
 

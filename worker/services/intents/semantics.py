@@ -14,12 +14,12 @@ from worker.services.models import hub_file
 
 EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 CLASSIFIER = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
-CLAIM_TOKENS = 36
+CLAIM_TOKENS = 32
 
 
 class Semantics:
     def __init__(self, model_dir: Path) -> None:
-        if not (path := model_dir / CLASSIFIER / "int8-1.onnx").exists():
+        if not (path := model_dir / CLASSIFIER / f"int8-{deberta.MAX_TOKENS}.onnx").exists():
             with draft(path, deberta.convert(hub_file(CLASSIFIER, "model.safetensors", model_dir))) as done:
                 done.replace(path)
         self._classifier, self._pieces = _session(path), _tokenizer(CLASSIFIER, model_dir)
