@@ -90,7 +90,7 @@ def test_a_promise_to_pay(router, asked, reply, expected):
     ("reply", "expected"),
     [
         ("I'd like to renew the novel I borrowed.", (0, {})),
-        ("I think I've lost my card.", (1, {})),
+        ("My library card has gone missing.", (1, {})),
         ("What time do you open on Sunday?", (2, {})),
         ("I don't want to renew anything.", None),
         ("It's snowing outside.", None),
