@@ -22,12 +22,13 @@ from worker.services.voices.piper import PiperModel
 
 VOICES = ["en_US-john-medium", "en_GB-cori-high"]
 NOISE = 0.003
+# No commas, because these voices can pause at one for longer than a turn takes to end.
 REPLIES = [
     "Yes please.",
-    "No, thank you.",
-    "Yes, that would be fine.",
-    "No, I don't want that.",
-    "Sure, that sounds good to me.",
+    "No thank you.",
+    "Yes that would be fine.",
+    "I don't want that.",
+    "That sounds good to me.",
 ]
 HALVES = [
     ("I would like to", "think about that"),

@@ -49,7 +49,7 @@ class TestOverlap:
 class TestBargeIn:
     @pytest.mark.parametrize("text", ["No.", "Wait.", "Sorry, who is this?"])
     def test_words_stop_the_prompt_while_the_caller_is_still_talking(self, text):
-        assert talk(LONG).wait(3).speak(text, 2).times(v.StopSpeaking) == [3.55]
+        assert talk(LONG).wait(3).speak(text, 2).times(v.StopSpeaking) == [3.45]
 
     @pytest.mark.parametrize("text", ["", "Hmm.", "Um, uh...", "[cough]", "Uh-huh.", "Okay, right.", "Yeah."])
     def test_a_cough_or_a_nod_is_neither_interruption_nor_answer(self, text):
@@ -76,6 +76,12 @@ class TestBargeIn:
         assert [bool(p.wait(3).speak(text).wait(1).times(v.StopSpeaking)) for p in (by_node, by_graph)] == [
             stops
         ] * 2
+
+    @pytest.mark.parametrize(("text", "stops"), [("Him.", False), ("Wait.", True), ("I am busy.", True)])
+    def test_a_word_that_the_recogniser_doubts_does_not_interrupt(self, text, stops):
+        phone = talk(LONG, delays={"transcript": None}).wait(3).speak("")
+        phone.feed(v.Transcribed(phone.jobs(v.Transcribe)[0].id, text, sure=False))
+        assert bool(phone.times(v.StopSpeaking)) == stops
 
     def test_no_speech_stops_an_uninterruptible_prompt(self):
         phone = talk(LONG | {"interruptible": False}).wait(3).speak("Stop. No.").wait(9)
@@ -132,7 +138,7 @@ class TestBargeIn:
 
 
 class TestHistory:
-    @pytest.mark.parametrize(("start", "heard"), [(0, None), (0.6, "One two"), (1.4, "One two three four")])
+    @pytest.mark.parametrize(("start", "heard"), [(0, None), (0.7, "One two"), (1.5, "One two three four")])
     def test_holds_exactly_the_whole_words_that_played(self, start, heard):
         phone = talk(llm("ask", *EDGES), replies=["One two three.|Four five six seven."])
         phone.wait(start).speak("Why?").wait(1)
@@ -148,7 +154,7 @@ class TestHistory:
             talk(llm("ask", *EDGES), replies=[TEN_SECONDS, "Second reply."]).wait(1).speak("Why?").wait(0.8)
         )
         phone.feed(v.Played(phone.jobs(v.Say)[0].id))
-        assert phone.wait(3).heard == ["w0 w1 w2", "Second reply."]
+        assert phone.wait(3).heard == ["w0 w1", "Second reply."]
 
     def test_words_that_were_never_routed_are_kept_when_the_caller_hangs_up(self):
         phone = talk(ASK, delays={"routing": None}).listen().speak("Yes.").wait(1)

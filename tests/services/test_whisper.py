@@ -12,7 +12,7 @@ from worker.services.recognisers.whisper import Whisper
 def hear():
     whisper = Whisper("base", MODEL_DIR, ModelQueue(1))
     return lambda audio, language="en", keywords=(): whisper.transcribe(
-        codec.decode(codec.SILENCE * 1600 + audio), language, list(keywords), final=True
+        codec.decode(codec.SILENCE * 1600 + audio), language, list(keywords)
     )
 
 

@@ -13,7 +13,7 @@ from worker.call.jobs import TRANSCRIPT_SECONDS, Jobs
 from worker.call.playback import Playback
 from worker.call.vocabulary import Listen, Transcribe
 
-CHECK_SECONDS = 0.4
+CHECK_SECONDS = 0.3
 # With nothing held up by it, a sound is checked only to tell a long answer from music.
 IDLE_CHECK_SECONDS = 10.0
 UNFINISHED_EXTRA_SECONDS = 0.9
@@ -35,6 +35,7 @@ class _Utterance:
     ended_at: float = inf
     text: str | None = None
     job: int = 0
+    sure: bool = False
     lost: bool = False
 
     @property
@@ -74,6 +75,10 @@ class Hearing:
     @property
     def words(self) -> str:
         return " ".join(u.text for u in self._utterances if u.text and not u.afterthought)
+
+    @property
+    def sure(self) -> bool:
+        return any(u.sure for u in self._utterances if u.text)
 
     @property
     def whole(self) -> bool:
@@ -127,11 +132,11 @@ class Hearing:
         if self._open:
             self._transcribe(self._open, False, now)
 
-    def transcribed(self, id: int, text: str | None, now: float) -> bool:
+    def transcribed(self, id: int, text: str | None, sure: bool, now: float) -> bool:
         """`text` is None if the recogniser failed. Returns whether the job was ours."""
         if utterance := next((u for u in self._utterances if u.job == id), None):
             self._jobs.finish(id)
-            utterance.job, utterance.lost = 0, text is None
+            utterance.job, utterance.sure, utterance.lost = 0, sure, text is None
             utterance.over_us |= self._playback.audible
             if text and utterance.over_us:
                 text = self._without_echo(text, utterance, now)

@@ -168,8 +168,8 @@ class Session:
             case v.Sending():
                 playback.sending(now)
                 self._hearing.question_audible(now)
-            case v.Transcribed(id, text, language):
-                self._hearing.transcribed(id, text, now)
+            case v.Transcribed(id, text, language, sure):
+                self._hearing.transcribed(id, text, sure, now)
                 if language and len(text.split()) >= MIN_WORDS_FOR_LANGUAGE:
                     self._variables.set_language(language)
             case v.Routed():
@@ -183,7 +183,7 @@ class Session:
                 playback.failed(id, cause, now)
                 reply.finished(id, cause)
                 self._routing.failed(id, cause)
-                if self._hearing.transcribed(id, None, now):
+                if self._hearing.transcribed(id, None, False, now):
                     self.journal.warn(f"The recogniser failed: {cause}.")
 
     def _record_key(self, key: str, now: float) -> None:

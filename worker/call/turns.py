@@ -67,7 +67,8 @@ class Turns:
         hearing.forget_nods(course.now)
         if course.step.protected or not (said := hearing.words):
             return False
-        if not words.interrupts(said, course.step.interruption_words if speaker.playback.audible else None):
+        more_than = course.step.interruption_words if speaker.playback.audible else None
+        if not words.interrupts(said, more_than, hearing.sure):
             return False
         speaker.stop(course.now)
         hearing.give_floor()

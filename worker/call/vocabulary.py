@@ -80,6 +80,7 @@ class Sent(Answer):
 class Transcribed(Answer):
     text: str
     language: str = ""
+    sure: bool = True  # If not, a word or two may be a misheard "hmm".
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 _SOUND_LABEL = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|\*[^*]*\*")
 _HESITATION = re.compile(r"hu?m+|h+m+|m+|u+h+m*|u+m+|a+h+|o+h+|e+r+m*|eh|ahem|ugh")
 _NODS = re.compile(
-    r"((uh ?huh|m+h+m+|huh|ok(ay)?|yeah|yep|(all |al)?right|sure|i see|got it|hello|hi|thanks|thank you"
+    r"((uh ?huh|m+h+m+|huh|o?k(ay)?|yeah|yep|(all |al)?right|sure|i see|got it|hello|hi|thanks|thank you"
     r"|haan|ji|ac+h+a) )*"
 )
 _URGENT = re.compile(r"\b(wait|stop|hold on|hang on|excuse me)\b")
@@ -46,12 +46,12 @@ def is_urgent(text: str) -> bool:
     return bool(_URGENT.search(" ".join(plain(text))))
 
 
-def interrupts(text: str, more_than: int | None) -> bool:
+def interrupts(text: str, more_than: int | None, sure: bool) -> bool:
     """`more_than` is the graph's number of words, where 0 means that nothing interrupts."""
     words = meant(text)
     if more_than == 0 or _NODS.fullmatch("".join(f"{word} " for word in words)):
         return False
-    return len(words) > (more_than or 0) or is_urgent(text)
+    return len(words) > max(more_than or 0, 0 if sure else 2) or is_urgent(text)
 
 
 def is_unfinished(text: str) -> bool:

@@ -13,35 +13,35 @@ from worker.services.intents.semantics import Semantics
 
 CONFIDENCE = 0.8
 TOKEN_BUDGET = 220  # The classifier's time goes with its tokens, so only the likeliest edges get any.
-# Each sign's worth in log odds against staying: a multinomial logistic regression on model-labelled replies.
+# Each sign's worth in log odds against staying: a logistic regression, by benchmarks/fit_router.py.
 # Only "anything" is set by choice: enough to be taken alone, and little enough to yield to a real match.
 WEIGHTS: dict[str, float] = {
-    "agrees": 2.15,
-    "implied": 0.32,
-    "identity": 2.04,
-    "bare": -1.72,
-    "either": -5.91,
-    "two": 2.6,
-    "bare_answer": 0.64,
-    "bare_opposite": -0.5,
-    "bare_rival": 0.39,
-    "bare_lead": 0.77,
-    "worded": 2.1,
-    "answered": 2.87,
-    "checking": -4.31,
-    "no_question": -1.84,
-    "doubt": 1.53,
+    "agrees": 1.83,
+    "implied": 0.45,
+    "identity": 2.35,
+    "bare": -1.59,
+    "either": -6.01,
+    "two": 2.5,
+    "bare_answer": 0.66,
+    "bare_opposite": -0.47,
+    "bare_rival": 0.47,
+    "bare_lead": 0.91,
+    "worded": 2.03,
+    "answered": 2.88,
+    "checking": -4.17,
+    "no_question": -1.94,
+    "doubt": 1.52,
     "denied": -2.23,
-    "negative": 0.97,
-    "alone": 0.45,
+    "negative": 0.93,
+    "alone": 0.43,
     "answer": 0.32,
-    "lead": 4.25,
-    "topical": 4.38,
-    "value": 1.41,
-    "terse": 2.76,
-    "exact": 1.35,
-    "plan": 2.29,
-    "value_answer": 0.29,
+    "lead": 4.7,
+    "topical": 4.04,
+    "value": 1.33,
+    "terse": 2.94,
+    "exact": 0.99,
+    "plan": 1.39,
+    "value_answer": 0.26,
     "anything": 1.5,
 }
 
@@ -57,7 +57,7 @@ class EmbeddedRouter:
         heard = english.read(reply, agent_said, any("identity" in intent.condition for intent in intents))
         odds = {
             index: math.exp(sum(WEIGHTS[name] * strength for name, strength in signs.items()))
-            for index, signs in self._evidence(heard, intents).items()
+            for index, signs in self.evidence(heard, intents).items()
         }
         best = max(odds, key=odds.__getitem__, default=None)
         if best is None or odds[best] < CONFIDENCE * (1 + sum(odds.values())):
@@ -65,7 +65,7 @@ class EmbeddedRouter:
         captured = {name: values.capture(name, p, heard) for name, p in intents[best].parameters.items()}
         return None if None in captured.values() else (best, captured)
 
-    def _evidence(self, reply: Reply, intents: Sequence[Intent]) -> dict[int, dict[str, float]]:
+    def evidence(self, reply: Reply, intents: Sequence[Intent]) -> dict[int, dict[str, float]]:
         """The signs for each edge that is still in the running."""
         if not reply.polarity and not re.search(r"[a-zA-Z0-9]", reply.rest):
             return {}

@@ -13,6 +13,7 @@ SETTLE_BYTES = 2 * codec.RATE * 6
 class Heard(NamedTuple):
     text: str
     language: str = ""  # Only if it was detected.
+    sure: bool = True
 
 
 class Ear(Protocol):
@@ -56,7 +57,8 @@ class RecordingEar:
         if final and len(pcm) > SETTLE_BYTES:
             recording.settled = text
             del recording.pcm[: len(pcm)]
-        return heard._replace(text=text)
+        # A recording that stops mid-word can turn "right" into "bye".
+        return Heard(text, heard.language, heard.sure and (final or " " in text))
 
     def close(self) -> None:
         self.begin()

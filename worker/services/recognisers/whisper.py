@@ -19,8 +19,8 @@ RATE, WINDOW, HOP = 16_000, 400, 160
 # Whisper was trained on 30 s of audio. Much less than this, and it repeats itself.
 MIN_SECONDS, MAX_SECONDS = 12, 30
 # It invents words for noise, and can go on doing so.
-MAX_NO_SPEECH, MAX_NO_SPEECH_FOR_ONE_WORD = 0.42, 0.25
-MIN_GUESS_LOG_PROBABILITY = -1.0
+MAX_NO_SPEECH, MIN_LOG_PROBABILITY = 0.42, -1.5
+SURE_NO_SPEECH, SURE_LOG_PROBABILITY = 0.25, -1.0
 TOKENS_PER_SECOND = 8
 
 _HANN = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
@@ -37,13 +37,14 @@ class Whisper:
 
     def ear(self, keywords: list[str], language: str) -> Ear:
         async def transcribe(pcm: bytes, final: bool) -> Heard:
-            work = partial(self.transcribe, pcm, base_language(language), keywords, final)
+            work = partial(self.transcribe, pcm, base_language(language), keywords)
             return await self._queue.run(work, lambda: Need.NOW if final else Need.SOON)
 
         return RecordingEar(transcribe)
 
-    def transcribe(self, pcm: bytes, language: str, keywords: list[str], final: bool) -> Heard:
+    def transcribe(self, pcm: bytes, language: str, keywords: list[str]) -> Heard:
         samples = soxr.resample(codec.to_samples(pcm), codec.RATE, RATE)[-MAX_SECONDS * RATE :]
+        samples *= 0.5 / max(np.abs(samples).max(), 0.02)  # It takes quiet speech for noise.
         encoded = self._model.encode(ctranslate2.StorageView.from_array(self._features(samples)))
         detected = ""
         if self._tokenizer.token_to_id(token := f"<|{language}|>") is None:
@@ -56,10 +57,10 @@ class Whisper:
         options = {"beam_size": 1, "max_length": min(448, 2 * budget + len(prompt)), "return_scores": True}
         (result,) = self._model.generate(encoded, [prompt], return_no_speech_prob=True, **options)
         text = self._tokenizer.decode(result.sequences_ids[0]).strip()
-        is_noise = result.no_speech_prob > (MAX_NO_SPEECH if " " in text else MAX_NO_SPEECH_FOR_ONE_WORD)
-        if is_noise or not (final or result.scores[0] > MIN_GUESS_LOG_PROBABILITY):
+        no_speech, score = result.no_speech_prob, result.scores[0]
+        if no_speech > MAX_NO_SPEECH and score < MIN_LOG_PROBABILITY:
             return Heard("")
-        return Heard(text, detected)
+        return Heard(text, detected, no_speech < SURE_NO_SPEECH and score > SURE_LOG_PROBABILITY)
 
     def _features(self, samples: codec.Samples) -> codec.Samples:
         """The log-mel spectrogram. Its padding is silence, which needs no transform."""
