@@ -49,7 +49,10 @@ def serve(tmp_path):
         options = {"cwd": tmp_path, "env": ENVIRONMENT | variables, "text": True}
         with (tmp_path / "log").open("a") as log:
             process = subprocess.Popen(
-                [*COMMAND, "serve", "--port=0", *arguments], stdout=subprocess.PIPE, stderr=log, **options
+                [*COMMAND, "serve", "--port=0", *map(str, arguments)],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                **options,
             )
         started.append(process)
         first = process.stdout.readline()
