@@ -15,7 +15,6 @@ import httpx
 import numpy as np
 import psutil
 
-from worker.audio import codec
 from worker.server.switchboard import stream_url
 
 TOKEN = "benchmark-token"
@@ -27,9 +26,6 @@ class Worker:
     process: psutil.Process
     api: httpx.Client
     url: str
-
-    def cpu_seconds(self) -> float:
-        return sum(self.process.cpu_times()[:2])
 
     def result(self, call_id: str) -> dict[str, Any]:
         return self.api.get(f"/v1/call/{call_id}").raise_for_status().json()
@@ -55,14 +51,6 @@ def serving(graph: dict[str, Any], *flags: str, **variables: str) -> Iterator[Wo
                     yield Worker(process, api, stream_url(base, "twilio", "agent"))
             finally:
                 process.terminate()
-
-
-def on_a_line(audio: bytes, seconds: float, noise: float, seed: int = 0) -> list[bytes]:
-    """20 ms frames of `audio`, and then no more of it, over hiss at an RMS level between 0 and 1."""
-    samples = np.random.default_rng(seed).normal(0, noise, int(seconds * 50) * 160).astype(np.float32)
-    samples[: len(audio)] += np.frombuffer(codec.decode(audio), np.int16) / 32768
-    mixed = codec.from_samples(samples, codec.RATE)
-    return [mixed[start : start + 160] for start in range(0, len(mixed), 160)]
 
 
 def milliseconds(seconds: list[float]) -> str:

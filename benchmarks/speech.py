@@ -12,16 +12,19 @@ from itertools import cycle, islice
 import httpx
 import numpy as np
 import uvloop
-from harness import TOKEN, Worker, milliseconds, on_a_line, serving, standing_in
+from harness import TOKEN, Worker, milliseconds, serving, standing_in
 
 from worker.audio import codec
-from worker.callers.caller import FRAME_BYTES, Caller
+from worker.callers import line
+from worker.callers.caller import Caller
+from worker.callers.line import FRAME_BYTES
 from worker.cli.options import MODEL_DIR
 from worker.services import models
 from worker.services.voices.piper import PiperModel
 
 VOICES = ["en_US-john-medium", "en_GB-cori-high"]
-NOISE = 0.003
+NOISE_DBFS = -50
+HISS = line.frames(line.over_hiss(codec.SILENCE * 5 * codec.RATE, NOISE_DBFS))
 # No commas, because these voices can pause at one for longer than a turn takes to end.
 REPLIES = [
     "Yes please.",
@@ -65,7 +68,7 @@ def words(text: str, name: str) -> bytes:
 
 def over_hiss(audio: bytes, gain: float = 1) -> bytes:
     quieter = codec.from_samples(codec.to_samples(codec.decode(audio)) * gain, codec.RATE)
-    return b"".join(on_a_line(quieter, len(audio) / codec.RATE + 0.02, NOISE))
+    return line.over_hiss(quieter, NOISE_DBFS)
 
 
 def replies(count: int, gain: float = 1, texts: list[str] = REPLIES) -> list[bytes]:
@@ -74,17 +77,18 @@ def replies(count: int, gain: float = 1, texts: list[str] = REPLIES) -> list[byt
 
 
 def new_caller() -> Caller:
-    return Caller(microphone=cycle(on_a_line(b"", 5, NOISE)), record=True)
+    return Caller(microphone=cycle(HISS))
 
 
-async def converse(worker: Worker, sounds: list[bytes], after: float | None = None) -> tuple[Caller, int]:
-    """Makes each sound after a prompt, or `after` seconds into one. Counts those that we spoke over."""
+async def converse(worker: Worker, sounds: list[bytes]) -> tuple[Caller, int]:
+    """Makes each sound after a prompt. Counts those that we spoke over."""
     caller, spoken_over = new_caller(), 0
     async with caller.dial(worker.url, {"token": TOKEN}):
         for sound in sounds:
-            await (caller.listen() if after is None else asyncio.sleep(after))
+            await caller.listen()
+            quiet_since = caller.earpiece.playing_until
             await caller.say(sound)
-            spoken_over += caller.agent_spoke.is_set()
+            spoken_over += caller.earpiece.playing_until != quiet_since
             await asyncio.wait([asyncio.ensure_future(caller.agent_spoke.wait())], timeout=2)
             caller.agent_spoke.set()
         await asyncio.sleep(1)
@@ -166,7 +170,7 @@ async def over_a_prompt(worker: Worker, sound: bytes) -> float | None:
 
 async def with_echo(worker: Worker, gain: float, delay: float) -> dict:
     def microphone() -> Iterator[bytes]:
-        for number, hiss in enumerate(cycle(on_a_line(b"", 5, NOISE))):
+        for number, hiss in enumerate(cycle(HISS)):
             start = number * FRAME_BYTES - int(delay * codec.RATE)
             heard = caller.earpiece.heard[max(0, start) : max(0, start + FRAME_BYTES)].ljust(
                 FRAME_BYTES, codec.SILENCE

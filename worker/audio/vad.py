@@ -80,8 +80,9 @@ class Track:
         return len(self._backlog) >= INPUT_BYTES
 
     @property
-    def behind(self) -> bool:
-        return len(self._backlog) > 6 * WINDOW_BYTES
+    def seconds_behind(self) -> float:
+        """The backlog, beyond the pre-roll and the window that is filling."""
+        return max(0, len(self._backlog) - 6 * WINDOW_BYTES) / 2 / codec.RATE
 
     def take_window(self) -> bytearray:
         window = self._backlog[:INPUT_BYTES]

@@ -1,6 +1,8 @@
 """A synthetic caller, which behaves on the socket as the carrier does."""
 
 import asyncio
+import random
+import struct
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -8,21 +10,26 @@ from contextlib import asynccontextmanager, suppress
 from itertools import repeat
 
 from websockets.asyncio.client import connect
-from websockets.asyncio.server import broadcast
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.frames import CloseCode, apply_mask  # type: ignore[attr-defined]
+from websockets.protocol import State
 
 from worker import UserError
 from worker.audio import codec
 from worker.callers.earpiece import Earpiece
+from worker.callers.line import FRAME_BYTES, frames
+from worker.callers.metronome import FRAME_MS, Metronome
 from worker.callers.script import Action
+from worker.callers.stopwatch import PROMPT_GAP_SECONDS, Observer, Stopwatch
 from worker.callers.twilio import TwilioPeer
 from worker.carriers.wire import StreamError
 
-FRAME_SECONDS = 0.02
-FRAME_BYTES = int(FRAME_SECONDS * codec.RATE)
 KEY_GAP_SECONDS = 0.15
-# A pause longer than this means that the agent has finished, and is not between two clips.
-PROMPT_GAP_SECONDS = 0.4
+SECONDS_BETWEEN_STALLS = 1
+
+
+class BusyError(UserError):
+    """The server turned the call away for want of room."""
 
 
 class Caller:
@@ -32,47 +39,53 @@ class Caller:
         microphone: Iterator[bytes] | None = None,
         record: bool = False,
         narrate: Callable[[float, str], None] = lambda at, what: None,
+        observe: Observer = lambda kind, seconds: None,
+        metronome: Metronome | None = None,
+        rng: random.Random | None = None,
+        jitter_ms: int = 0,
     ) -> None:
         self.peer, self.earpiece = TwilioPeer(call_id), Earpiece(record)
         self.microphone = microphone or repeat(codec.SILENCE * FRAME_BYTES)
-        self.answer_seconds: list[
-            float
-        ] = []  # From connecting, or the latest key or word, to the next audio.
-        self.worst_lag_seconds = 0.0  # How late our own frames have been.
-        self._narrate = narrate
-        self._speech: deque[bytes] = deque()
-        self._zero = time.monotonic()
-        self._asked_at: float | None = 0.0
         self.agent_spoke = asyncio.Event()
+        self.answer_seconds: list[float] = []  # From dialling, or the latest key or word, to the next audio.
+        self._narrate, self._stopwatch = narrate, Stopwatch(observe)
+        self._metronome, self._rng, self._jitter_ms = (
+            metronome or Metronome(),
+            rng or random.Random(),
+            jitter_ms,
+        )
+        self._mask = self._rng.randbytes(4)
+        self._speech: deque[bytes] = deque()
+        self._held: list[bytes] = []
+        self._held_until = 0.0
+        self._zero = time.monotonic()
 
     @property
     def now(self) -> float:
         return time.monotonic() - self._zero
 
     @asynccontextmanager
-    async def dial(self, url: str, parameters: dict[str, str]) -> AsyncIterator[None]:
+    async def dial(
+        self, url: str, parameters: dict[str, str], due: float | None = None
+    ) -> AsyncIterator[None]:
         """Holds the call inside the block, which is cut short if the agent hangs up."""
-        try:
-            self._socket = await connect(url, compression=None, ping_interval=None, max_size=None, proxy=None)
-        except InvalidStatus as error:
-            why = bytes(error.response.body).decode(errors="replace").strip()
-            raise UserError(
-                f"The call was refused with HTTP {error.response.status_code}: {why:.200}"
-            ) from error
-        except (OSError, ValueError, WebSocketException) as error:
-            raise UserError(f"Cannot connect: {error}. Is `dialgraph serve` running there?") from error
-        self._zero = time.monotonic()
+        self._zero = due or time.monotonic()
+        await self._connect(url)
+        self._stopwatch.ask("first_audio", 0)
         for message in self.peer.opening(parameters):
             self._send(message)
-        self._send_frame(0)
+        self._metronome.add(self._beat, slot := self._rng.randrange(FRAME_MS))
+        self._on_the_line = True
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as line:
                     receiver = asyncio.create_task(self._receive(line))
                     yield
         finally:
-            self._frames.cancel()
+            self._on_the_line = False
+            self._metronome.remove(self._beat, slot)
             receiver.cancel()
+            self._stopwatch.give_up(self.now)
             self.earpiece.clear(self.now)
             self._send(self.peer.stop())
             await self._socket.close()
@@ -81,21 +94,22 @@ class Caller:
         self._narrate(self.now, "the agent hung up" if line.expired() else "hung up")
 
     async def follow(self, script: list[Action]) -> None:
-        """Unless the script hangs up, stays on the line after it."""
-        for action in script:
+        """Unless the script hangs up, stays on the line after it. Being late moves nothing else."""
+        due, steps = self.now, deque(script)
+        while steps:
+            action = steps.popleft()
             if action.verb == "hangup":
                 return
-            if action.verb == "listen":
-                await self.listen()
-            await asyncio.sleep(action.seconds)
-            if action.keys:
-                self._narrate(self.now, f"pressed {action.keys}")
-            for key in action.keys:
-                self.press(key)
-                await asyncio.sleep(KEY_GAP_SECONDS)
-            if action.audio:
-                self._narrate(self.now, f"{action.verb}s {action.text}")
-                await self.say(codec.without_trailing_silence(action.audio))
+            if action.verb == "repeat":
+                steps = deque(script)
+            elif action.verb == "wait":
+                due += self._rng.uniform(action.seconds, action.up_to or action.seconds)
+                await asyncio.sleep(due - self.now)
+            elif action.verb == "press":
+                due = await self._type(action.keys, due)
+            else:
+                await self._take_time(action)
+                due = self.now
         await asyncio.Future()
 
     async def listen(self) -> None:
@@ -107,28 +121,89 @@ class Caller:
 
     async def say(self, audio: bytes) -> None:
         """Speaks in real time, and returns as the last frame goes."""
-        audio += codec.SILENCE * (-len(audio) % FRAME_BYTES)
-        self._speech.extend(audio[start : start + FRAME_BYTES] for start in range(0, len(audio), FRAME_BYTES))
+        self._speech.extend(frames(audio))
         while self._speech:
-            await asyncio.sleep(len(self._speech) * FRAME_SECONDS)
+            await asyncio.sleep(len(self._speech) * FRAME_MS / 1000)
 
     def press(self, key: str, due: float | None = None) -> None:
-        self._asked_at = self.now if due is None else due
+        self._ask("key_to_audio", min(self.now, due or self.now))
         self._send(self.peer.key(key))
 
-    def _send(self, message: bytes) -> None:
-        broadcast([self._socket], message, text=True)  # The one way to send without a task switch.
+    def _ask(self, kind: str, due: float) -> None:
+        self._stopwatch.ask(kind, due)
+        if due > self.earpiece.playing_until:
+            self.agent_spoke.clear()
 
-    def _send_frame(self, number: int) -> None:
-        now = self.now
-        self.worst_lag_seconds = max(self.worst_lag_seconds, now - number * FRAME_SECONDS)
-        if len(self._speech) == 1:
-            self._asked_at = number * FRAME_SECONDS
-        self._send(self.peer.media(self._speech.popleft() if self._speech else next(self.microphone)))
-        for name in self.earpiece.due_marks(now):
-            self._send(self.peer.mark(name))
-        delay = (number + 1) * FRAME_SECONDS - now
-        self._frames = asyncio.get_running_loop().call_later(delay, self._send_frame, number + 1)
+    async def _type(self, keys: str, due: float) -> float:
+        self._narrate(self.now, f"pressed {keys}")
+        for key in keys:
+            self.press(key, due)
+            await asyncio.sleep((due := due + KEY_GAP_SECONDS) - self.now)
+        return due
+
+    async def _take_time(self, action: Action) -> None:
+        if action.audio:
+            self._narrate(self.now, f"{action.verb}s {action.text}")
+            await self.say(action.audio)
+            return
+        await self.listen()
+        if action.verb == "silence":
+            if action.seconds:
+                self._stopwatch.ask("silence_error", self.earpiece.playing_until + action.seconds)
+            await self.agent_spoke.wait()
+
+    async def _connect(self, url: str) -> None:
+        options = {"compression": None, "ping_interval": None, "max_size": None, "proxy": None}
+        try:
+            self._socket = await connect(url, close_timeout=2, **options)  # type: ignore[arg-type]
+        except InvalidStatus as error:
+            status, why = (
+                error.response.status_code,
+                bytes(error.response.body).decode(errors="replace").strip(),
+            )
+            kind = BusyError if status in (429, 503) else UserError
+            raise kind(f"The call was refused with HTTP {status}: {why:.200}") from error
+        except (OSError, ValueError, WebSocketException) as error:
+            why = str(error) or type(error).__name__
+            raise UserError(f"Cannot connect: {why}. Is `dialgraph serve` running there?") from error
+
+    def _send(self, message: bytes) -> None:
+        # The library's own path costs more for a frame than the server spends on it.
+        socket, size = self._socket, len(message)
+        if socket.protocol.state is State.OPEN and not socket.transport.is_closing():
+            length = (
+                bytes([128 + size])
+                if size < 126
+                else struct.pack("!BH", 254, size)
+                if size < 65536
+                else struct.pack("!BQ", 255, size)
+            )
+            socket.transport.write(b"\x81" + length + self._mask + apply_mask(message, self._mask))
+
+    def _beat(self, due: float) -> None:
+        now = due - self._zero
+        if speech := self._speech:
+            frame = speech.popleft()
+            if not speech:
+                self._ask("speech_to_audio", now)
+        else:
+            frame = next(self.microphone)
+        if self._jitter_ms:
+            self._send_with_jitter(self.peer.media(frame), now)
+        else:
+            self._send(self.peer.media(frame))
+        if now >= self.earpiece.next_mark_at:
+            for name in self.earpiece.due_marks(now):
+                self._send(self.peer.mark(name))
+
+    def _send_with_jitter(self, message: bytes, now: float) -> None:
+        """TCP keeps order, so jitter shows as a stall and then a burst."""
+        self._held.append(message)
+        if now >= self._held_until:
+            while self._held:
+                self._send(self._held.pop(0))
+            if self._rng.random() < FRAME_MS / 1000 / SECONDS_BETWEEN_STALLS:
+                self._held_until = now + self._rng.uniform(0, self._jitter_ms + FRAME_MS) / 1000
 
     async def _receive(self, line: asyncio.Timeout) -> None:
         try:
@@ -137,26 +212,32 @@ class Caller:
         except StreamError as error:
             raise UserError(str(error)) from error
         except ConnectionClosed as closed:
-            if not closed.rcvd or closed.rcvd.code not in (1000, 1001, 1005):
-                why = closed.rcvd.reason if closed.rcvd else "the connection was lost"
-                raise UserError(f"The call was dropped: {why}") from closed
+            code, why = (
+                (closed.rcvd.code, closed.rcvd.reason) if closed.rcvd else (0, "the connection was lost")
+            )
+            if code == CloseCode.TRY_AGAIN_LATER:
+                raise BusyError(f"The call was refused: {why}") from closed
+            self._stopwatch.give_up(self.now, fair_wait=0)
+            if code not in (1000, 1001, 1005):
+                raise UserError(f"The call was dropped: {why or code}") from closed
         finally:
-            if not self._frames.cancelled():
+            if self._on_the_line:
                 line.reschedule(0)
 
     def _hear(self, data: bytes) -> None:
-        message, now = self.peer.receive(data), self.now
+        message, now, earpiece = self.peer.receive(data), self.now, self.earpiece
         if message.media:
-            if self._asked_at is not None:
-                self.answer_seconds.append(now - self._asked_at)
-                self._narrate(now, f"the agent speaks, after {self.answer_seconds[-1] * 1000:.1f} ms")
-            elif now > self.earpiece.playing_until + PROMPT_GAP_SECONDS:
+            if (wait := self._stopwatch.audio(now, earpiece.playing_until)) is not None:
+                self.answer_seconds.append(wait)
+                self._narrate(now, f"the agent speaks, after {wait * 1000:.1f} ms")
+            elif now > earpiece.playing_until + PROMPT_GAP_SECONDS:
                 self._narrate(now, "the agent speaks")
-            self._asked_at = None
-            self.earpiece.play(message.media.payload, now)
+            earpiece.play(message.media.payload, now)
             self.agent_spoke.set()
-        elif message.mark:
-            self.earpiece.mark(message.mark.name)
+            return
+        self._stopwatch.clip_ended(by_mark=bool(message.mark))
+        if message.mark:
+            earpiece.mark(message.mark.name)
         else:
-            self.earpiece.clear(now)
+            earpiece.clear(now)
             self.agent_spoke.clear()

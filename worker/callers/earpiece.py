@@ -1,13 +1,14 @@
 """The carrier's playback buffer: what the caller hears, and when. Times are seconds into the call."""
 
 from collections import deque
+from math import inf
 
 from worker.audio import codec
 
 
 class Earpiece:
     def __init__(self, record: bool) -> None:
-        self.playing_until = 0.0
+        self.playing_until, self.next_mark_at = 0.0, inf
         self.heard = bytearray() if record else None
         self._marks: deque[tuple[float, str]] = deque()
 
@@ -20,11 +21,13 @@ class Earpiece:
 
     def mark(self, name: str) -> None:
         self._marks.append((self.playing_until, name))
+        self.next_mark_at = self._marks[0][0]
 
     def clear(self, now: float) -> None:
         """As on Twilio, the marks of discarded audio come back at once."""
         self.playing_until = min(self.playing_until, now)
         self._marks = deque((now, name) for _, name in self._marks)
+        self.next_mark_at = now
         if self.heard is not None:
             del self.heard[round(now * codec.RATE) :]
 
@@ -32,4 +35,5 @@ class Earpiece:
         names = []
         while self._marks and self._marks[0][0] <= now:
             names.append(self._marks.popleft()[1])
+        self.next_mark_at = self._marks[0][0] if self._marks else inf
         return names

@@ -1,6 +1,7 @@
 """Twilio's side of a media stream, as strict as Twilio is about what it is sent."""
 
 import uuid
+from binascii import b2a_base64
 from typing import Any, Literal
 
 import msgspec
@@ -35,6 +36,10 @@ class TwilioPeer:
         self._stream_sid = f"MZ{uuid.uuid4().hex}"
         self._ids = {"accountSid": "AC" + "0" * 32, "callSid": self.call_id}
         self._sequence = self._chunks = self._samples = 0
+        body = {"track": "inbound", "chunk": "%d", "timestamp": "%d", "payload": "%b"}
+        self._media = _encode(
+            {"event": "media", "sequenceNumber": "%d", "media": body, "streamSid": self._stream_sid}
+        )
 
     def opening(self, parameters: dict[str, str]) -> list[bytes]:
         start = self._ids | {
@@ -47,10 +52,10 @@ class TwilioPeer:
         return [_encode(connected), self._message("start", start)]
 
     def media(self, audio: bytes) -> bytes:
+        self._sequence += 1
         self._chunks += 1
         timestamp, self._samples = self._samples * 1000 // codec.RATE, self._samples + len(audio)
-        body = {"track": "inbound", "chunk": str(self._chunks), "timestamp": str(timestamp), "payload": audio}
-        return self._message("media", body)
+        return self._media % (self._sequence, self._chunks, timestamp, b2a_base64(audio, newline=False))
 
     def key(self, key: str) -> bytes:
         return self._message("dtmf", {"track": "inbound_track", "digit": key})

@@ -8,6 +8,10 @@ class StreamError(Exception):
     """A peer broke the protocol. The message is safe to log: it never quotes a parameter."""
 
 
+class FullError(StreamError):
+    """There is no room for another call."""
+
+
 @dataclass(slots=True)
 class Started:
     call_id: str

@@ -10,7 +10,7 @@ from worker import UserError
 from worker.audio.files import write_wav
 from worker.callers import script
 from worker.callers.caller import Caller
-from worker.server.tokens import read_token, token_path
+from worker.server.tokens import Kind, read_token, token_path
 
 
 def credentials(url: str, stream_token: str, data_dir: Path) -> dict[str, str]:
@@ -22,18 +22,21 @@ def credentials(url: str, stream_token: str, data_dir: Path) -> dict[str, str]:
         raise UserError("Give a stream's URL, such as ws://127.0.0.1:8765/stream/twilio/bank_menu")
     if "token" in parse_qs(parts.query) or parts.password:
         return {}
-    # The generated token is for this machine's worker, and is not to be handed to any other host.
-    is_local = parts.hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
-    if not stream_token and is_local and token_path(data_dir, "stream").exists():
-        stream_token = read_token(data_dir, "stream")
-    return {"token": stream_token} if stream_token else {}
+    token = stream_token or local_token(url, data_dir, "stream")
+    return {"token": token} if token else {}
+
+
+def local_token(url: str, data_dir: Path, kind: Kind) -> str:
+    """A generated token is for this machine's worker, and is not to be handed to any other host."""
+    is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
+    return read_token(data_dir, kind) if is_local and token_path(data_dir, kind).exists() else ""
 
 
 def read_script(keys: str, lines: list[str], path: Path | None, model_dir: Path) -> list[script.Action]:
     if sum(map(bool, (keys, lines, path))) > 1:
         raise UserError("Give only one of --keys, --say and --script. A script can mix keys and words.")
     steps = script.load(path) if path else script.from_keys(keys) if keys else script.from_lines(lines)
-    return script.voiced(steps, model_dir)
+    return script.voiced([steps], model_dir)[0]
 
 
 def run(

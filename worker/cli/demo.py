@@ -23,7 +23,7 @@ def run(graph: Path, catalogue: Catalogue, data_dir: Path, save: Path | None) ->
             await _call(worker, graph.stem, caller, steps)
 
     kits, vad = startup.equip(load_agents([graph]), catalogue)
-    steps = script.voiced(script.load(graph.with_suffix(".call.yaml")), catalogue.model_dir)
+    (steps,) = script.voiced([script.load(graph.with_suffix(".call.yaml"))], catalogue.model_dir)
     settings, caller = Settings("127.0.0.1", 0, data_dir).with_tokens(), Caller(record=bool(save))
     uvloop.run(demonstrate())
     cue = "last word" if any(step.audio for step in steps) else "key"

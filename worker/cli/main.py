@@ -9,6 +9,7 @@ from typing import Annotated, cast
 import typer
 
 from worker import UserError
+from worker.cli import exercise
 from worker.cli import options as o
 
 app = typer.Typer(
@@ -46,6 +47,7 @@ def serve(
     host: o.Host = "127.0.0.1",
     port: o.Port = 8765,
     public_url: o.PublicUrl = "",
+    max_calls: o.MaxCalls = 0,
     data_dir: o.DataDir = o.DATA_DIR,
     audio_cache: o.AudioCache = o.AUDIO_CACHE,
     model_dir: o.ModelDir = o.MODEL_DIR,
@@ -61,7 +63,9 @@ def serve(
     from worker.server.run import Settings
     from worker.services.catalogue import Catalogue
 
-    settings = Settings(host, port, data_dir, api_token, stream_token, twilio_auth_token, public_url)
+    settings = Settings(
+        host, port, data_dir, api_token, stream_token, twilio_auth_token, public_url, max_calls
+    )
     catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model)
     serve.run(settings, validate.load_agents(graphs or [o.EXAMPLES]), catalogue)
 
@@ -106,54 +110,7 @@ def chat(
     chat.run(graph, o.variables(var), Catalogue(model_dir, model=model), as_json)
 
 
-@app.command()
-def call(
-    url: Annotated[str, typer.Argument(help="Such as ws://127.0.0.1:8765/stream/twilio/bank_menu")],
-    keys: Annotated[str, typer.Option(help="Keys to press after each prompt, as in 1,4821#,9")] = "",
-    say: Annotated[
-        list[str] | None, typer.Option(help="Words to say after a prompt. Repeat it for each.")
-    ] = None,
-    script: Annotated[
-        Path | None, typer.Option(help="A YAML list of listen, press, say, play, wait and hangup.")
-    ] = None,
-    var: o.Variables = None,
-    save: o.Save = None,
-    timeout: Annotated[float, typer.Option(min=0, help="Give up after this many seconds.")] = 300,
-    data_dir: o.DataDir = o.DATA_DIR,
-    stream_token: o.StreamToken = "",
-    model_dir: o.ModelDir = o.MODEL_DIR,
-) -> None:
-    """Call a running worker as Twilio would."""
-    from worker.cli import call
-
-    parameters = o.variables(var) | call.credentials(url, stream_token, data_dir)
-    call.run(url, parameters, call.read_script(keys, say or [], script, model_dir), save, timeout)
-
-
-@app.command("stand-ins")
-def stand_ins(
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8766,
-    delay: Annotated[
-        list[str] | None, typer.Option(help="transcript, routing, sentence or audio=MILLISECONDS")
-    ] = None,
-    fault: Annotated[
-        list[str] | None, typer.Option(help="The same stages=error, hang, cut or empty[:SHARE]")
-    ] = None,
-    transcript: Annotated[
-        list[str] | None, typer.Option(help="What is heard. Several are taken in turn.")
-    ] = None,
-    reply: Annotated[str, typer.Option(help="What the language model says. {n} counts up.")] = "",
-    voice_concurrency: Annotated[
-        int, typer.Option(min=1, help="ElevenLabs' limit on requests at once.")
-    ] = 1000,
-) -> None:
-    """Stand in for OpenAI, Deepgram and ElevenLabs on loopback, to test without a bill."""
-    from worker.cli import standins
-    from worker.standins.behaviour import Behaviour
-
-    behaviour = Behaviour(voice_concurrency=voice_concurrency)
-    behaviour.transcripts, behaviour.reply = transcript or behaviour.transcripts, reply or behaviour.reply
-    standins.run(port, delay or [], fault or [], behaviour)
+app.add_typer(exercise.app)
 
 
 @app.command()

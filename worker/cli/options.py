@@ -49,6 +49,7 @@ def variables(pairs: list[str] | None) -> dict[str, str]:
 
 
 Graphs = Annotated[list[Path], typer.Argument(metavar="GRAPH...", help="Graph files, or folders of them.")]
+StreamUrl = Annotated[str, typer.Argument(help="Such as ws://127.0.0.1:8765/stream/twilio/bank_menu")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Variables = Annotated[list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="A call variable.")]
 Save = Annotated[Path | None, typer.Option(dir_okay=False, help="Save what the caller heard as a WAV file.")]
@@ -56,6 +57,9 @@ Save = Annotated[Path | None, typer.Option(dir_okay=False, help="Save what the c
 Host = Annotated[str, _setting("host", "The address to listen on.")]
 Port = Annotated[int, _setting("port", "The port to listen on; 0 picks a free one.", min=0, max=65535)]
 PublicUrl = Annotated[str, _setting("public-url", "Where carriers reach us.", callback=_check_public_url)]
+MaxCalls = Annotated[
+    int, _setting("max-calls", "Refuse calls past this many. With 0, only load decides.", min=0)
+]
 DataDir = Annotated[Path, _setting("data-dir", "The folder for results and generated tokens.")]
 AudioCache = Annotated[Path, _setting("audio-cache", "The folder for rendered speech.")]
 ModelDir = Annotated[Path, _setting("model-dir", "The folder for downloaded models.")]

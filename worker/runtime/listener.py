@@ -1,14 +1,18 @@
 """Turns every call's frames into facts about speech, with the model run in batches off the event loop."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from statistics import median_low
+from typing import Any
 
 from worker.audio.codec import Samples
 from worker.audio.vad import CONTEXT_BYTES, Silero, Track, Voicing
 from worker.call.vocabulary import Input, SpeechEnded, SpeechPaused, SpeechStarted
+from worker.runtime.strain import Strain
 from worker.services.recognisers.ear import Ear
 
 # Half a window: long enough to fill a batch, and too short to hear.
@@ -19,47 +23,52 @@ PRE_ROLL_WINDOWS = 10
 
 
 class Detector:
-    def __init__(self, model: Silero) -> None:
-        self._model = model
-        self._ready: dict[Listener, None] = {}  # An ordered set, so that no call starves.
+    def __init__(self, model: Silero, strain: Strain) -> None:
+        self._model, self._strain = model, strain
+        self._ready: dict[Listener, float] = {}  # In order and since when, so that no call starves.
         self._thread = ThreadPoolExecutor(1, "vad")
         self._task: asyncio.Task[None] | None = None
 
     def enlist(self, listener: "Listener") -> None:
-        self._ready[listener] = None
-        if self._task is None:
-            self._task = asyncio.create_task(self._run())
+        if listener not in self._ready:
+            self._ready[listener] = time.monotonic()
+            self._task = self._task or asyncio.create_task(self._run())
 
     async def _run(self) -> None:
         try:
             behind = False
             while self._ready:
                 if not behind:
-                    await asyncio.sleep(BATCH_SECONDS)
+                    await asyncio.sleep(next(iter(self._ready.values())) + BATCH_SECONDS - time.monotonic())
                 batch = list(islice(self._ready, MAX_BATCH))
-                for listener in batch:
-                    del self._ready[listener]
+                since = min(map(self._ready.pop, batch))
                 behind = len(batch) == MAX_BATCH
-                behind |= await self._judge([listener for listener in batch if listener.track.ready])
+                behind |= await self._judge([listener for listener in batch if listener.track.ready], since)
         finally:
             self._task = None
 
-    async def _judge(self, batch: list["Listener"]) -> bool:
+    async def _judge(self, batch: list["Listener"], since: float) -> bool:
         """Returns whether some call has a backlog, beyond the pre-roll of a gate that has just opened."""
         if not batch:
             return False
         windows = [listener.track.take_window() for listener in batch]
         states = [listener.track.state for listener in batch]
-        run = asyncio.get_running_loop().run_in_executor(
-            self._thread, self._model.run, b"".join(windows), states
+        loop = asyncio.get_running_loop()
+        *answers, cpu_seconds = await loop.run_in_executor(
+            self._thread, self._infer, b"".join(windows), states
         )
-        behind = False
-        for listener, window, probability, state in zip(batch, windows, *await run, strict=True):
+        for listener, window, probability, state in zip(batch, windows, *answers, strict=True):
             listener.judge(window, probability, state)
             if listener.track.ready:
-                self._ready[listener] = None
-                behind |= listener.track.behind
-        return behind
+                self.enlist(listener)
+        backlogs = [listener.track.seconds_behind for listener in batch]
+        # The median, because one call's burst after a stall on the network is not our lag.
+        self._strain.judged(time.monotonic() - since + median_low(backlogs) * (len(batch) > 2), cpu_seconds)
+        return any(backlogs)
+
+    def _infer(self, windows: bytes, states: list[Samples]) -> tuple[Any, Any, float]:
+        began = time.thread_time()
+        return *self._model.run(windows, states), time.thread_time() - began
 
 
 class Listener:

@@ -1,16 +1,17 @@
 """The HTTP side: the answer webhook, the API and the probes."""
 
 import logging
-import time
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
 import anyio.to_process
 from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from worker import UserError
 from worker.carriers import twilio_webhook
+from worker.carriers.wire import FullError
 from worker.graph import document
 from worker.graph.loading import validate
 from worker.server.access import credential, same
@@ -32,8 +33,13 @@ def build_app(switchboard: Switchboard, public_url: str, api_token: str, twilio_
     one_at_a_time = anyio.CapacityLimiter(1)
 
     @app.get("/healthz")
+    async def alive() -> dict[str, str]:
+        return {"status": "ok"}
+
     @app.get("/readyz")
-    async def probe() -> dict[str, str]:
+    async def ready() -> dict[str, str]:
+        if cause := switchboard.full:
+            raise HTTPException(503, cause)
         return {"status": "ok"}
 
     @app.api_route("/answer/{carrier}/{agent}", methods=["GET", "POST"])
@@ -51,9 +57,11 @@ def build_app(switchboard: Switchboard, public_url: str, api_token: str, twilio_
             )
         try:
             call_id, parameters = twilio_webhook.read_call(url, form)
-            parameters["ticket"] = switchboard.tickets.issue(carrier, agent, call_id, time.time())
+            parameters["ticket"] = switchboard.issue_ticket(agent, call_id)
             twiml = twilio_webhook.connect(stream_url(public_url, carrier, agent), parameters)
             return Response(twiml, media_type="text/xml")
+        except FullError as error:
+            raise _refuse(503, str(error)) from error
         except UserError as error:
             raise _refuse(400, str(error)) from error
 
@@ -69,6 +77,10 @@ def build_app(switchboard: Switchboard, public_url: str, api_token: str, twilio_
         if result is None:
             raise HTTPException(404, "There is no call with this run_id.")
         return JSONResponse(result, 200 if result["end_reason"] else 202)
+
+    @api.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(switchboard.metrics), media_type=CONTENT_TYPE_LATEST)
 
     app.include_router(api)
     return app

@@ -17,7 +17,7 @@ from websockets.http11 import Request
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
-from worker.carriers.wire import StreamError
+from worker.carriers.wire import FullError, StreamError
 
 MAX_MESSAGE_BYTES = 256_000
 # Ten times what a call sends, so that a burst after a stall on the network still fits.
@@ -79,7 +79,10 @@ class Socket(asyncio.Protocol):
                 if self.units_left < 0:
                     self._refill()
         except StreamError as error:
-            self.fail(str(error))
+            self.fail(
+                str(error),
+                CloseCode.TRY_AGAIN_LATER if isinstance(error, FullError) else CloseCode.POLICY_VIOLATION,
+            )
         if ws.writes:
             self._write()
 
@@ -144,9 +147,9 @@ class Socket(asyncio.Protocol):
         self._stalled = None
         self.flush()
 
-    def fail(self, cause: str) -> None:
+    def fail(self, cause: str, code: int = CloseCode.POLICY_VIOLATION) -> None:
         if not self._closing:
-            self.close(CloseCode.POLICY_VIOLATION, cause)
+            self.close(code, cause)
             self.on_fault(cause)
 
     def close(self, code: int = CloseCode.NORMAL_CLOSURE, reason: str = "") -> None:

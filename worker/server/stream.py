@@ -46,6 +46,9 @@ class Stream(Socket):
             return HTTPStatus.NOT_FOUND, "streams are at /stream/{carrier}/{agent}"
         if unknown := self._switchboard.unknown(match[1], agent := unquote(match[2])):
             return HTTPStatus.NOT_FOUND, unknown
+        if not self._switchboard.reserved and (cause := self._switchboard.full):
+            self._switchboard.refused.inc()
+            return HTTPStatus.SERVICE_UNAVAILABLE, cause
         self._agent, self._query = agent, dict(parse_qsl(query, keep_blank_values=True))
         tokens = [self._query.get("token"), *map(credential, request.headers.get_all("Authorization"))]
         self._trusted = any(same(token, self._switchboard.stream_token) for token in tokens)

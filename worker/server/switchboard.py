@@ -1,16 +1,22 @@
 """Admits calls, knows the live ones, and keeps their results."""
 
+import asyncio
 import logging
 import time
 import uuid
 from typing import Any
 from urllib.parse import quote
 
+from cachetools import TTLCache
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
+
+from worker.audio.vad import Silero
 from worker.call.session import Session
-from worker.carriers.wire import Started, StreamError
+from worker.carriers.wire import FullError, Started, StreamError
 from worker.records.store import Result, Store
 from worker.runtime.listener import Detector
 from worker.runtime.live import Line, LiveCall
+from worker.runtime.strain import Strain
 from worker.server.access import Tickets, same, without_credentials
 from worker.services.catalogue import Kit
 
@@ -18,6 +24,7 @@ log = logging.getLogger(__name__)
 
 CARRIER = "twilio"
 MAX_RUN_ID_CHARACTERS = 256
+RESERVATION_SECONDS = 10
 
 
 def stream_url(http_url: str, carrier: str, agent: str) -> str:
@@ -25,20 +32,52 @@ def stream_url(http_url: str, carrier: str, agent: str) -> str:
 
 
 class Switchboard:
-    def __init__(self, kits: list[Kit], detector: Detector, store: Store, stream_token: str) -> None:
+    def __init__(self, kits: list[Kit], vad: Silero, store: Store, stream_token: str, max_calls: int) -> None:
         self.agents, self.store, self.stream_token = (
             {kit.agent.name: kit for kit in kits},
             store,
             stream_token,
         )
-        self.tickets = Tickets(stream_token)
         self.live: dict[str, LiveCall] = {}
-        self._detector = detector
+        # A carrier can fail over when its webhook is refused, but not later, so a ticket keeps a place.
+        self.reserved: TTLCache[str, bool] = TTLCache(max_calls, RESERVATION_SECONDS)
+        self.metrics = metrics = CollectorRegistry()
+        self.strain = Strain(metrics)
+        self._tickets, self._detector, self._max_calls = (
+            Tickets(stream_token),
+            Detector(vad, self.strain),
+            max_calls,
+        )
+        self.refused = Counter(
+            "dialgraph_refused_calls", "Calls turned away for want of room", registry=metrics
+        )
+        Gauge("dialgraph_live_calls", "Calls in progress", registry=metrics).set_function(self.live.__len__)
+        Gauge("dialgraph_tasks", "asyncio tasks", registry=metrics).set_function(
+            lambda: len(asyncio.all_tasks())
+        )
+        ProcessCollector(registry=metrics)
+
+    @property
+    def full(self) -> str | None:
+        """Why a new call would be turned away, if it would."""
+        if len(self.live) + len(self.reserved) >= self._max_calls:
+            return f"the worker is at its limit of {self._max_calls} calls"
+        return self.strain.excess
 
     def unknown(self, carrier: str, agent: str) -> str | None:
         if carrier != CARRIER:
             return f"unknown carrier {carrier!r:.80}; the only one is {CARRIER}"
         return None if agent in self.agents else f"unknown agent {agent!r:.80}"
+
+    def check_room(self) -> None:
+        if cause := self.full:
+            self.refused.inc()
+            raise FullError(cause)
+
+    def issue_ticket(self, agent: str, call_id: str) -> str:
+        self.check_room()
+        self.reserved[call_id] = True
+        return self._tickets.issue(CARRIER, agent, call_id, time.time())
 
     def admit(self, agent: str, start: Started, query: dict[str, Any], trusted: bool, line: Line) -> LiveCall:
         """`trusted` means that the handshake carried the stream token."""
@@ -46,15 +85,17 @@ class Switchboard:
         if not (trusted or same(token, self.stream_token)):
             if "ticket" not in start.parameters:
                 raise StreamError("wrong stream token" if token else "no ticket and no stream token")
-            if why := self.tickets.refusal(start.parameters["ticket"], CARRIER, agent, start.call_id, now):
+            if why := self._tickets.refusal(start.parameters["ticket"], CARRIER, agent, start.call_id, now):
                 raise StreamError(why)
         run_id = start.call_id or uuid.uuid4().hex
         if len(run_id) > MAX_RUN_ID_CHARACTERS:
             raise StreamError(f"the call id is over {MAX_RUN_ID_CHARACTERS} characters")
         if run_id in self.live:
             raise StreamError(f"call {run_id!r} already has a stream")
-        variables = without_credentials(query | start.parameters, self.stream_token)
-        kit = self.agents[agent]
+        if not self.reserved.pop(run_id, False):
+            self.check_room()
+        self.strain.admitted()
+        kit, variables = self.agents[agent], without_credentials(query | start.parameters, self.stream_token)
         session = Session(kit.agent, run_id, variables, now, has_model=kit.mind.writer is not None)
         self.live[run_id] = LiveCall(session, kit, line, self._detector, self._finish)
         log.info("call %r started on %s", run_id, agent)

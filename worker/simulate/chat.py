@@ -48,9 +48,7 @@ class Chat(VirtualCall):
         elif command:
             if not self.session.step.hears_words:
                 self._hint("This node does not listen for words. Try /key 1.")
-            self.utterance = line
-            self.feed(v.SpeechStarted())
-            self.feed(v.SpeechEnded())
+            self.say(line)
 
     async def listen(self) -> None:
         session = self.session

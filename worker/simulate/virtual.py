@@ -26,6 +26,11 @@ class VirtualCall:
             for command in self.session.handle(facts.popleft(), self.now):
                 facts.extend(self.obey(command))
 
+    def say(self, words: str) -> None:
+        self.utterance = words
+        self.feed(v.SpeechStarted())
+        self.feed(v.SpeechEnded())
+
     def schedule(self, at: float, fact: v.Input) -> None:
         insort(self._due, (at, fact), key=lambda due: due[0])
 

@@ -54,6 +54,8 @@ def test_scripts_keep_leading_zeros(tmp_path):
         ("- press: 1234 #", "quotes"),
         ("- listen\n- wait: soon", "step 2"),
         ("press: 1", "a list"),
+        ("- wait: 0\n- repeat", "nothing to do"),
+        ("- play: absent.wav", "step 1"),
     ],
 )
 def test_a_bad_script_names_its_cause(tmp_path, text, cause):

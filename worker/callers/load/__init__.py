@@ -1,0 +1,1 @@
+"""Load tests: many synthetic callers, and a report of what they met."""
