@@ -93,6 +93,7 @@ def test_a_promise_to_pay(router, asked, reply, expected):
         ("My library card has gone missing.", (1, {})),
         ("What time do you open on Sunday?", (2, {})),
         ("I don't want to renew anything.", None),
+        ("My card isn't lost.", None),
         ("It's snowing outside.", None),
         ("Yes.", None),
     ],
@@ -137,6 +138,38 @@ def test_fine_answers_how_it_was(router):
     assert router.choose("How was your stay?", "Great, thanks.", intents) == (0, {})
 
 
+@pytest.mark.parametrize(
+    ("condition", "claim", "topic"),
+    [
+        ("User wants to renew a book.", "The caller wants to renew a book.", "renew a book"),
+        ("Asks about fines", "The caller asks about fines.", "fines"),
+        ("Room booking", "The caller wants room booking.", "Room booking"),
+        ("The book is overdue", "The book is overdue.", "book is overdue"),
+    ],
+)
+def test_conditions_are_reworded_for_the_models(condition, claim, topic):
+    assert (english.claim(condition), english.topic(condition)) == (claim, topic)
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "polarity"),
+    [
+        ("May we record this?", "No, I don't mind.", 1),
+        ("Do you mind if we record this?", "No, I don't mind.", 1),
+        ("Shall I renew it?", "No, well, actually yes.", 1),
+        ("Shall I renew it?", "Okay, thanks.", 1),
+        ("Is there anything else?", "Okay, thanks.", 0),
+    ],
+)
+def test_a_yes_is_not_always_the_first_word(asked, reply, polarity):
+    assert english.read(reply, asked).polarity == polarity
+
+
+def test_having_a_minute_is_not_asking_for_one():
+    assert not english.read("Sure, I've got a minute.", "Can you talk?").stalling
+    assert english.read("Give me a minute.", "Can you talk?").stalling
+
+
 def test_stays_when_a_parameter_is_missing(router):
     intents = [edge("The caller wants to renew a book", weeks=INTEGER)]
     assert router.choose("How can I help?", "I want to renew my book.", intents) is None
@@ -174,6 +207,7 @@ def test_stays_when_a_parameter_is_missing(router):
         ("phone", TEXT, "(415) 555-0134", "4155550134"),
         ("x", Parameter(description="Date of birth"), "It's March 3rd, 1985.", "March 3rd, 1985"),
         ("day", TEXT, "on friday the twenty first of may", "friday the twenty first of may"),
+        ("birthday", TEXT, "It's 7 14 91.", "7 14 91"),
         ("day", TEXT, "Monday or Tuesday", None),
         ("day", TEXT, "I can't pay until Friday", "Friday"),
         ("day", TEXT, "I may pay", None),

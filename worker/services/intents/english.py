@@ -18,8 +18,8 @@ CLAUSE_END = re.compile(
     r"[;!?]|[.,](?!\d)|\b(?:but|so|just|because|though|however|until|till|before)\b", re.I
 )
 _FILLER = pattern(r"(?:u+h+(?![ -]?h?uh)|u+m+|e+r+m*|(?<!m[ -])h+m+|a+h+)[,.]*")
-_CORRECTION = pattern(r"""no,? wait|wait,? no|actually,? no|no,? actually|no,? sorry|i meant?|scratch that
-    or rather|on second thoughts?|(?<=\d )no(?= \d)|(?<=\w, )no(?=,)""")
+_CORRECTION = pattern(r"""no,? wait|wait,? no|actually,? no|no,? (?:well,? )?actually|no,? sorry|i meant?
+    scratch that|or rather|on second thoughts?|(?<=\d )no(?= \d)|(?<=\w, )no(?=,)""")
 _GOOD = "(?:all )?(?:right|correct|fine|good|great|perfect)"
 _YES = pattern(rf"""y(?:es|eah?|ep|up|a|ah)|aye|sure(?: thing)?|ok(?:ay)?|al(?:l )?right|uh[ -]?huh
     mm?[ -]?hmm?|absolutely|definitely|certainly|of course|indeed|exactly|affirmative|why not|by all means
@@ -27,12 +27,12 @@ _YES = pattern(rf"""y(?:es|eah?|ep|up|a|ah)|aye|sure(?: thing)?|ok(?:ay)?|al(?:l
     (?:(?:that|it)(?:'?s| is| would be|'d be| will be| sounds)|sounds) {_GOOD}|that'?s (?:me|the one)
     go (?:ahead|on|for it)|please do|(?:let'?s )?do (?:it|that)|no (?:problem|worries)|that works(?: for me)?
     i (?:think|guess|suppose|believe) so|i'?d (?:love|like|be (?:happy|glad)) (?:to|that)(?=[.,!]|$)
-    (?:i'?m )?afraid so|speaking
+    (?:i'?m )?afraid so|speaking|(?:no,? )?i don'?t mind(?: at all)?(?=[.,!]|$)
     (?:i|we|you|it|he|she|they|there) (?:am|is|are|do|does|did|have|has|will|would|can|was)(?=[.,!]|$)""")
 _NO = pattern(r"""(?:absolutely|definitely|certainly|of course|(?:i'?m )?afraid|i'?d rather|probably) not
     no way|nope|nah|negative|not (?:really|at all|quite)|i don'?t (?:think|believe) so|i'?ll pass
     (?:that|it)(?:'s| is) (?:not (?:right|correct)|wrong|incorrect)|(?:that )?(?:was|is)n'?t me
-    thanks,? but no|no(?! (?:problems?|worries|idea|clue|complaints?|one|more)\b)
+    thanks,? but no|no(?! (?:problems?|worries|idea|clue|complaints?|objections?|one|more)\b|,? i don'?t mind)
     (?:i|we|it|he|she|they|there)(?:'m not|'s not| am not| \w+n't)(?=[.,!]|$)""")
 _COURTESY = pattern(r"""please|thanks?(?: you)?(?: (?:very|so) much| for \w+)?|well|oh|sorry|actually
     sir|ma'?am|hi|hello|hey|good (?:morning|afternoon|evening)""")
@@ -41,7 +41,7 @@ _UNSURE = pattern(r"""not (?:really |too |quite |so )?(?:sure|certain)|(?:do not
     (?:maybe|perhaps|possibly|i might(?: be)?|we'?ll see)(?=[.,!]|$)|haven'?t decided|think (?:about )?it
     only if""")
 _STALL = pattern(r"""(?:hold|hang) on|bear with|^wait\W*$|pardon|come again|say (?:that|it) again|repeat
-    (?:one|a|just a|give me a) (?:sec(?:ond)?|moment|minute)(?=[.,!]|$| please| let| i)
+    (?<!got )(?<!have )(?:one|a|just a|give me a) (?:sec(?:ond)?|moment|minute)(?=[.,!]|$| please| let| i)
     (?:let me|lemme) (?:just |go )?(?:check|see|look|think|ask|grab|find|get my)|(?:was|am) talking to
     (?:have|need|got) to (?:check|see|look|think|ask)(?=[.,!]|$| with| if| at| first| in)
     (?:have|need|got) to (?:ask|talk to) my|you(?:'re| are)? (?:cut|breaking) \w+|hear me
@@ -72,6 +72,9 @@ _ABSENT = pattern(r"""wrong (?:number|person)|(?<!this is )(?<!am )(?:he|she)(?:
     (?:his|her) (?!speaking)\w+|heard of|by that name
     \w+'s (?:wife|husband|partner|mother|mom|father|dad|son|daughter|sister|brother)""")
 _INTRODUCTION = re.compile(r"(?i:this is|it's|i'm|i am|name is|name's) (?:M\w{1,3}\.? )?([A-Z][a-z]+)")
+_PARTY = r"(?:the )?(?:caller|customer|user|client|patient|guest|member|person|tenant|parent|prospect)\b"
+_VERB = r"(?:want|need|ask|say|confirm|decline|agree|accept|report|request|choose|pick|prefer|pay)s|is|has"
+_FRAME = rf"(?i)^(?:{_PARTY}(?:'s)? )?(?:(?:{_VERB}|would like|asking|calling|to|about|for|an?|the|their) )*"
 
 
 @dataclass(slots=True)
@@ -114,9 +117,11 @@ def read(transcript: str, agent_said: str, identifying: bool = False) -> Reply:
     if (is_open := bool(_OPEN.search(asked))) and polarity > 0:
         # "Fine" answers "How was it?", and no other open question.
         polarity, rest = 0, text if re.search(r"(?i)\bhow(?:'s| was| is| are| did)", asked) else rest
-    if re.search(r"\byou mind\b", asked) and re.match(r"(?i)yes|yeah|no|i do", text):
+    if re.search(r"\byou mind\b", asked) and re.match(r"(?i)(?!.*n'?t mind)(yes|yeah|no|i do)", text):
         # "No" gives permission here, and "yes" may or may not.
         polarity, rest = (1, rest) if polarity < 0 and not rest else (0, "" if polarity > 0 else rest)
+    if polarity > 0 and "anything else" in asked.lower() and re.match(rf"(?i)ok|al+ ?right|{_GOOD}", text):
+        polarity, rest = 0, text  # "Okay, thanks" is taking leave.
     who = None if is_open else _WHO.search(asked)
     names = re.findall(r"\w{2,}", who[1]) if who else []
     identity = _identity(text, names, polarity) if who or (identifying and "?" not in asked) else None
@@ -148,6 +153,20 @@ def _last_question(agent_said: str) -> str:
     said = tidy(agent_said[-2 * MAX_CHARACTERS :]).removeprefix("[prompt]")
     sentences = re.split(r"(?<=[.?!])(?<!\b[DM]r\.)(?<!Mrs\.)(?<!Ms\.)\s+", said.strip())
     return " ".join(next((s for s in reversed(sentences) if s.endswith("?")), sentences[-1]).split()[-20:])
+
+
+def claim(condition: str) -> str:
+    """The condition as a sentence about "the caller", so the classifier need not guess who is meant."""
+    text = re.sub(f"(?i)^{_PARTY}", "The caller", condition.rstrip("."))
+    if re.match(rf"(?i)(?:{_VERB}|does)\b", text):
+        return f"The caller {text[0].lower()}{text[1:]}."
+    phrase = len(text.split()) < 5 and not re.search(r"^The |\b(?:is|was|are|has|\w+[^s]s \w+)\b", text)
+    return f"The caller wants {text.lower()}." if phrase else f"{text}."
+
+
+def topic(condition: str) -> str:
+    """The condition without an opening like "The caller wants to", which resembles every reply a little."""
+    return re.sub(_FRAME, "", condition.rstrip("."))
 
 
 def is_denied(text: str, start: int, end: int) -> bool:

@@ -6,19 +6,22 @@ from collections.abc import Sequence
 
 from worker.call.vocabulary import Intent
 from worker.services.intents import english, values
-from worker.services.intents.english import NEGATION, Reply, pattern
+from worker.services.intents.english import CLAUSE_END, NEGATION, Reply, pattern
 
 _REFUSING = pattern(r"""no|declin\w+|refus\w+|reject\w*|den(?:y|ies)|disagrees?|objects?|opts? out
-    wrong|incorrect|(?:someone|somebody) else|(?:different|another) person|third party
+    wrong|incorrect|to correct|(?:someone|somebody) else|(?:different|another) person|third party
     un(?:available|happy|interested|willing)|dissatisfied|done|finished|busy|ends? the call""")
 _AGREEING = pattern(r"""yes|confirm(?:s|ed)?|agree[sd]?|accept(?:s|ed)?|consents?|approves?|affirm\w*
     correct|right|interested|verifie[sd]""")
 _ENQUIRING = pattern(r"""(?:ask|enquir|inquir)\w*(?! (?:to|not)\b)|questions?|(?:to|wants?) (?:know|hear)
-    check\w*|status|track\w*|info(?:rmation)?|details|help|hours|directions""")
+    check(?:s|ing)?|status|track\w*|info(?:rmation)?|details|help|hours|directions""")
+_WONDERING = pattern(r"to (?:know|ask|check|find out)|wondering|questions?")
 _DOUBTING = pattern(r"""unsure|undecided|uncertain|sure|(?<!to )know|remember|forg[eo]t\w*|think|maybe
     (?:more|needs) time|(?:not|doesn't|cannot|can't) (?:have|find|provide)""")
 _DELAYING = pattern(r"repeat\w*|again|hold|wait|understand|confused|think|(?:more|needs) time|moment")
-# People put these as negatives: "I can't find my card" does not deny that it is lost.
+_POSTPONING = pattern(r"""later|(?:another|different|other) (?:time|day|date)|call(?:ed)? ?back
+    reschedul\w+|postpon\w+""")
+# People put these as negatives: "I can't find my card" does not deny that it is lost. "Not lost" does.
 _TROUBLE = pattern(r"lost|missing|problems?|issues?|trouble|fault|broken|locked|fail\w*|forgot\w*")
 _GIVING = pattern(r"""(?:giv|provid|stat|shar|suppl|specif|nam|propos|promis)(?:e|es|ed|ing|y|ies|ied)
     (?:offer|tell|read|enter|suggest|pick|choose|select|commit|mention|spell)(?:s|ed)?|given|gave
@@ -42,6 +45,10 @@ def gather(reply: Reply, conditions: list[str], intents: Sequence[Intent]) -> di
         sides[sides.index(0)] = 1  # However it is worded, the other edge is for the right person.
     uses = Counter(stem for text in [*conditions, _COMMON] for stem in english.stems(text))
     said = english.stems(reply.text)
+    when = values.find("date", reply) or values.find("time", reply)
+    later = bool(_POSTPONING.search(reply.text) or (when and when.lower() not in reply.asked.lower()))
+    # "Not the blue one" chooses nothing when two other options remain.
+    excluding = len(sides) > 2 and NEGATION.match(reply.rest) and not CLAUSE_END.search(reply.rest[:-1])
     found: dict[int, dict[str, float]] = {}
     for i, (condition, leaning) in enumerate(zip(conditions, sides, strict=True)):
         if _ANYTHING.fullmatch(condition) and not reply.stalling:
@@ -54,22 +61,27 @@ def gather(reply: Reply, conditions: list[str], intents: Sequence[Intent]) -> di
         else:
             signs: dict[str, float] = {
                 "agrees": leaning * reply.polarity > 0,
-                "implied": -reply.polarity * sides[1 - i] if not leaning and len(sides) == 2 else 0,
                 "identity": bool(leaning and reply.identity),
             }
             own = [said[stem] for stem in english.stems(condition) if uses[stem] == 1 and stem in said]
+            if _TROUBLE.search(condition):
+                own = [span for span in own if _TROUBLE.match(reply.text, span[0])]
             denied = any(english.is_denied(reply.text, *span) for span in own)
+            either = " or " in reply.asked and not any(sides)
+            yes = leaning == reply.polarity == sides.count(1) == 1
             found[i] = signs | (
-                {"bare": 1, "either": " or " in reply.asked and not any(sides), "two": len(sides) == 2}
+                {"bare": 1, "either": either, "two": len(sides) == 2, "yes": yes}
                 if reply.bare
                 else {
                     "worded": 1,
                     "answered": bool(reply.polarity) and leaning * reply.polarity >= 0,
                     "checking": reply.question and not re.search(r"(?i)\b(wh|how)", reply.text),
                     "no_question": bool(_ENQUIRING.search(condition))
-                    and not (reply.question or reply.request),
+                    and not (reply.question or reply.request or _WONDERING.search(reply.text)),
                     "doubt": reply.unsure or reply.stalling,
-                    "denied": denied and leaning >= 0 and not _TROUBLE.search(condition),
+                    "denied": denied and leaning >= 0,
+                    "postponed": later and bool(_POSTPONING.search(condition)),
+                    "excluding": bool(excluding) and leaning >= 0,
                     "negative": leaning < 0 and bool(NEGATION.search(reply.rest)),
                 }
             )

@@ -11,38 +11,38 @@ from worker.services.intents import english, evidence, values
 from worker.services.intents.english import Reply
 from worker.services.intents.semantics import Semantics
 
-CONFIDENCE = 0.8
+CONFIDENCE = 0.76
 TOKEN_BUDGET = 220  # The classifier's time goes with its tokens, so only the likeliest edges get any.
 # Each sign's worth in log odds against staying: a logistic regression, by benchmarks/fit_router.py.
 # Only "anything" is set by choice: enough to be taken alone, and little enough to yield to a real match.
 WEIGHTS: dict[str, float] = {
-    "agrees": 1.83,
-    "implied": 0.45,
-    "identity": 2.35,
-    "bare": -1.59,
-    "either": -6.01,
-    "two": 2.5,
-    "bare_answer": 0.66,
-    "bare_opposite": -0.47,
-    "bare_rival": 0.47,
-    "bare_lead": 0.91,
-    "worded": 2.03,
-    "answered": 2.88,
-    "checking": -4.17,
-    "no_question": -1.94,
-    "doubt": 1.52,
-    "denied": -2.23,
-    "negative": 0.93,
-    "alone": 0.43,
-    "answer": 0.32,
-    "lead": 4.7,
-    "topical": 4.04,
-    "value": 1.33,
-    "terse": 2.94,
-    "exact": 0.99,
-    "plan": 1.39,
-    "value_answer": 0.26,
-    "anything": 1.5,
+    "agrees": 1.57,  # The reply's yes or no matches how the condition is worded.
+    "identity": 1.39,  # It settles who is speaking, and the edge is about that.
+    "bare": -2.69,  # The reply is only a yes or a no. The next five signs go with this one.
+    "either": -5.17,  # The question offered alternatives.
+    "two": 2.16,  # There are two edges.
+    "yes": 2.0,  # A yes, and the only edge that is worded as one.
+    "bare_gap": 1.33,  # The condition follows better from this answer than from the opposite one.
+    "bare_rival": 0.48,  # The other of two conditions follows from the opposite answer.
+    "worded": 1.49,  # The reply says more than yes or no. The signs down to "topical" go with this one.
+    "answered": 3.33,  # It opens with a yes or no that does not go against the edge.
+    "checking": -2.58,  # It is a yes-or-no question.
+    "no_question": -1.14,  # The condition is an enquiry, and the reply asks nothing.
+    "doubt": 1.11,  # It is unsure or stalling, and the condition allows for that.
+    "denied": -2.03,  # It negates a word that only this condition has.
+    "excluding": -1.16,  # It only rules something out, among three or more edges.
+    "postponed": 2.64,  # It names another time, and the edge is for putting things off.
+    "negative": 0.73,  # Both it and the condition are negative.
+    "alone": 0.33,  # The condition follows from the reply.
+    "answer": 0.37,  # The condition follows from the question and the reply.
+    "lead": 3.23,  # How much nearer in meaning the reply is to this condition than to any other.
+    "topical": 5.66,  # How near it is, up to a limit.
+    "value": 1.26,  # The reply holds the value that the condition asks for. The next four go with this one.
+    "terse": 2.87,  # It holds little else.
+    "exact": 1.66,  # The value is a code, an email address or a listed option.
+    "plan": 1.29,  # It speaks of the future.
+    "value_answer": 0.81,  # As "answer".
+    "anything": 1.5,  # The condition accepts any reply.
 }
 
 
@@ -73,12 +73,14 @@ class EmbeddedRouter:
         conditions = [english.tidy(i.condition[: english.MAX_CHARACTERS]).replace("_", " ") for i in intents]
         found = evidence.gather(reply, conditions, intents)
         settled = {i: signs for i, signs in found.items() if "anything" in signs}
-        near = [models.similarity(reply.asked if reply.bare else reply.text, c) for c in conditions]
+        near = [
+            models.similarity(reply.asked if reply.bare else reply.text, english.topic(c)) for c in conditions
+        ]
 
         # The reply alone shows what it says, and after the question, what it answers. A bare yes or no says
         # nothing alone, so it is set against the opposite answer.
         exchange = f"Agent: {reply.asked} Caller: "
-        premises = [reply.text, exchange + reply.text]
+        premises = [reply.text, f'Asked "{reply.asked}", the caller says: "{reply.text}"']
         if reply.bare:
             premises = [exchange + word for word in ["No.", "Yes."][:: reply.polarity]]
         shortlist: list[int] = []
@@ -87,7 +89,8 @@ class EmbeddedRouter:
             found.keys() - settled,
             key=lambda i: -near[i] - found[i].get("value", 0) - found[i].get("agrees", 0),
         ):
-            more = [models.pair(premise, conditions[i].rstrip(".") + ".") for premise in premises]
+            texts = [reply.text, exchange + reply.text] if "value" in found[i] else premises
+            more = [models.pair(text, english.claim(conditions[i])) for text in texts]
             if len(shortlist) > 1 and sum(map(len, pairs + more)) > TOKEN_BUDGET:
                 break
             shortlist.append(i)
@@ -100,20 +103,10 @@ class EmbeddedRouter:
             if reply.bare:
                 # Between two edges, a no goes to the one that a yes would not.
                 rival = scores[2 - 2 * place] if len(shortlist) == len(intents) == 2 else -5
-                learnt = {
-                    "bare_answer": answer,
-                    "bare_opposite": alone,
-                    "bare_rival": rival + 5,
-                    "bare_lead": lead * reply.polarity,
-                }
+                learnt = {"bare_gap": min(max(answer - alone, -3), 3), "bare_rival": rival + 5}
             elif "value" in found[i]:
-                learnt = {"value_answer": max(answer, -3.5)}
+                learnt = {"value_answer": max(answer, -1.5)}
             else:
-                learnt = {
-                    "alone": alone,
-                    "answer": answer,
-                    "lead": lead,
-                    "topical": min(near[i], 0.25),
-                }
+                learnt = {"alone": alone, "answer": answer, "lead": lead, "topical": min(near[i], 0.3)}
             settled[i] = found[i] | learnt
         return settled

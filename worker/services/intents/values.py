@@ -32,7 +32,8 @@ _DAY = rf"(?:{_ORDINAL}|(?:twenty[ -]|thirty[ -])?{_COUNT})"
 _YEAR = rf"(?:,? (?:\d{{4}}|(?:nineteen|twenty|two thousand(?: and)?)(?:[ -](?:oh|{_COUNT}))+))?"
 _PERIOD = r"(?:day|week|weekend|fortnight|month|year)"
 _DATE = rf"""{_DAY} (?:of )?{_MONTH}{_YEAR}|{_MONTH} (?:the )?{_DAY}{_YEAR}
-    \d{{1,4}}[/-]\d\d?[/-]\d{{1,4}}|\d\d?/\d\d?|(?:day after )?tomorrow|(?:the|this) weekend
+    \d{{1,4}}[/-]\d\d?[/-]\d{{1,4}}|\d\d?/\d\d?|(?<!\d )(?:[0-3]?\d ){{2}}(?:19|20)?\d\d(?! ?\d)
+    (?:day after )?tomorrow|(?:the|this) weekend
     (?:(?:this coming|this|next|last|coming) )?(?:mon|tues|wednes|thurs|fri|satur|sun)day
     today|tonight|yesterday|(?:end|start|beginning|middle) of (?:(?:the|this|next) )?(?:{_PERIOD}|{_MONTH})
     (?:early |later? )?(?:this|next|last) (?:{_PERIOD}|{_MONTH})|(?:(?<=in )|(?<=by )|mid[ -]){_MONTH}
