@@ -63,7 +63,7 @@ class Track:
         """Takes a frame. Returns whether there is now a window for the model."""
         pcm = codec.decode(audio)
         # Once the model hears speech, it is the model that says when it ends.
-        if not (self._gate.passes(pcm) or self.speaking or self.ready):
+        if not (self._gate.passes(pcm) or self.speaking or len(self._backlog) >= INPUT_BYTES):
             self._pre_roll.append(pcm)
             return False
         if self._pre_roll:

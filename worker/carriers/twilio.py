@@ -13,8 +13,8 @@ from worker.graph.schema import KEYS
 
 # Twilio takes any size, but cannot start a message until all of it has arrived.
 CHUNK_BYTES = 2 * codec.RATE
-# A numbered message that comes again within this many is dropped.
-REMEMBERED_MESSAGES = 50
+# A numbered key that comes again within this many is dropped.
+REMEMBERED_KEYS = 8
 
 
 class _Media(Struct, gc=False):
@@ -45,7 +45,7 @@ class _Start(Struct, rename="camel"):
 
 class _Message(Struct, rename="camel", gc=False):
     event: str
-    sequence_number: str | int = ""
+    sequence_number: int | None = None
     stream_sid: str = ""
     media: _Media | None = None
     dtmf: _Dtmf | None = None
@@ -53,17 +53,17 @@ class _Message(Struct, rename="camel", gc=False):
     start: _Start | None = None
 
 
-_decode = msgspec.json.Decoder(_Message).decode
+_decode = msgspec.json.Decoder(_Message, strict=False).decode
 _encode = msgspec.json.Encoder().encode
 
 
 class TwilioCodec:
-    __slots__ = ("_older", "_recent", "_stream_sid")
+    __slots__ = ("_keys", "_latest", "_stream_sid")
 
     def __init__(self) -> None:
         self._stream_sid = ""
-        self._recent: set[int] = set()
-        self._older: set[int] = set()
+        self._latest = 0
+        self._keys: list[bytes] = []
 
     def receive(self, data: bytes) -> bytes | Started | KeyPressed | Played | Disconnected | None:
         """The caller's audio, a fact, or None for a message that means nothing to a call."""
@@ -71,8 +71,10 @@ class TwilioCodec:
             message = _decode(data)
         except (ValueError, RecursionError) as error:
             raise StreamError(f"malformed frame: {error}") from error
-        if message.sequence_number and self._is_repeat(data):
-            return None
+        if (number := message.sequence_number or 0) > self._latest:
+            self._latest = number
+        elif number and message.media and self._latest > 2:
+            return None  # It has come twice, or too late. A peer whose numbers never advance is let off.
         event = message.event
         if event == "media" and message.media:
             return None if message.media.track.startswith("outbound") else message.media.payload
@@ -80,6 +82,9 @@ class TwilioCodec:
             name = message.mark.name
             return Played(int(name)) if name.isdecimal() and len(name) < 10 else None
         if event == "dtmf" and message.dtmf:
+            if number and data in self._keys:
+                return None
+            self._keys = [*self._keys[1 - REMEMBERED_KEYS :], data]
             key = message.dtmf.digit.upper()
             return KeyPressed(key) if len(key) == 1 and key in KEYS else None
         if event == "start" and message.start:
@@ -87,14 +92,6 @@ class TwilioCodec:
         if event in ("media", "mark", "dtmf", "start"):
             raise StreamError(f"malformed frame: a {event} message has no {event} object")
         return Disconnected() if event == "stop" else None
-
-    def _is_repeat(self, data: bytes) -> bool:
-        if (digest := hash(data)) in self._recent or digest in self._older:
-            return True
-        if len(self._recent) == REMEMBERED_MESSAGES:
-            self._older, self._recent = self._recent, set()
-        self._recent.add(digest)
-        return False
 
     def _start(self, start: _Start, stream_sid: str) -> Started:
         if self._stream_sid:

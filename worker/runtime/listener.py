@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from statistics import median_low
 from typing import Any
@@ -17,64 +18,77 @@ from worker.services.recognisers.ear import Ear
 
 # Half a window: long enough to fill a batch, and too short to hear.
 BATCH_SECONDS = 0.016
-MAX_BATCH = 256
+MAX_BATCH = 1024
 STALL_SECONDS = 1.0
 PRE_ROLL_WINDOWS = 10
 
 
 class Detector:
+    """It runs on callbacks, since each await would wait for a turn of the loop, which is long when it is busy."""
+
     def __init__(self, model: Silero, strain: Strain) -> None:
         self._model, self._strain = model, strain
         self._ready: dict[Listener, float] = {}  # In order and since when, so that no call starves.
         self._thread = ThreadPoolExecutor(1, "vad")
-        self._task: asyncio.Task[None] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._running = False
 
     def enlist(self, listener: "Listener") -> None:
         if listener not in self._ready:
             self._ready[listener] = time.monotonic()
-            self._task = self._task or asyncio.create_task(self._run())
+            if not self._running:
+                self._running = True
+                self._loop.call_later(BATCH_SECONDS, self._start)
 
-    async def _run(self) -> None:
-        try:
-            behind = False
-            while self._ready:
-                if not behind:
-                    await asyncio.sleep(next(iter(self._ready.values())) + BATCH_SECONDS - time.monotonic())
-                batch = list(islice(self._ready, MAX_BATCH))
-                since = min(map(self._ready.pop, batch))
-                behind = len(batch) == MAX_BATCH
-                behind |= await self._judge([listener for listener in batch if listener.track.ready], since)
-        finally:
-            self._task = None
-
-    async def _judge(self, batch: list["Listener"], since: float) -> bool:
-        """Returns whether some call has a backlog, beyond the pre-roll of a gate that has just opened."""
-        if not batch:
-            return False
+    def _start(self) -> None:
+        batch = list(islice(self._ready, MAX_BATCH))
+        since = min(map(self._ready.pop, batch))
+        if not (batch := [listener for listener in batch if listener.track.ready]):
+            self._go_on(at_once=False)
+            return
         windows = [listener.track.take_window() for listener in batch]
-        states = [listener.track.state for listener in batch]
-        loop = asyncio.get_running_loop()
-        *answers, cpu_seconds = await loop.run_in_executor(
-            self._thread, self._infer, b"".join(windows), states
+        running = self._thread.submit(
+            self._infer, b"".join(windows), [listener.track.state for listener in batch]
         )
-        for listener, window, probability, state in zip(batch, windows, *answers, strict=True):
-            listener.judge(window, probability, state)
-            if listener.track.ready:
-                self.enlist(listener)
-        backlogs = [listener.track.seconds_behind for listener in batch]
-        # The median, because one call's burst after a stall on the network is not our lag.
-        self._strain.judged(time.monotonic() - since + median_low(backlogs) * (len(batch) > 2), cpu_seconds)
-        return any(backlogs)
+        running.add_done_callback(
+            partial(self._loop.call_soon_threadsafe, self._finish, batch, windows, since)
+        )
 
     def _infer(self, windows: bytes, states: list[Samples]) -> tuple[Any, Any, float]:
         began = time.thread_time()
         return *self._model.run(windows, states), time.thread_time() - began
 
+    def _finish(
+        self, batch: list["Listener"], windows: list[bytearray], since: float, done: Future[Any]
+    ) -> None:
+        backlogs = [listener.track.seconds_behind for listener in batch]
+        try:
+            *answers, cpu_seconds = done.result()
+            for listener, window, probability, state in zip(batch, windows, *answers, strict=True):
+                listener.judge(window, probability, state)
+                if listener.track.ready:
+                    self.enlist(listener)
+            # The median, because one call's burst after a stall on the network is not our lag.
+            self._strain.judged(
+                time.monotonic() - since + median_low(backlogs) * (len(batch) > 2), cpu_seconds
+            )
+        finally:
+            self._go_on(at_once=any(backlogs) or len(self._ready) > MAX_BATCH)
+
+    def _go_on(self, at_once: bool) -> None:
+        self._running = bool(self._ready)
+        if self._running:
+            delay = next(iter(self._ready.values())) + BATCH_SECONDS - time.monotonic()
+            if at_once or delay <= 0:
+                self._start()
+            else:
+                self._loop.call_later(delay, self._start)
+
 
 class Listener:
     """One call's voice detection. The recogniser gets the very windows that were judged, so the two agree."""
 
-    __slots__ = ("_detector", "_ear", "_frames", "_listening", "_pre_roll", "_report", "_watchdog", "track")
+    __slots__ = ("_detector", "_ear", "_heard", "_listening", "_pre_roll", "_report", "_watchdog", "track")
 
     def __init__(
         self, detector: Detector, report: Callable[[Input], None], ear: Ear | None, endpointing_ms: int
@@ -84,11 +98,11 @@ class Listener:
         self.track = Track(endpointing_ms)
         self._pre_roll: deque[bytearray] = deque(maxlen=PRE_ROLL_WINDOWS if ear else 0)
         self._listening = False
-        self._frames = 0
+        self._heard = False  # Since the watchdog last looked.
         self._watchdog: asyncio.TimerHandle | None = None
 
     def hear(self, audio: bytes) -> None:
-        self._frames += 1
+        self._heard = True
         if self.track.add(audio):
             self._detector.enlist(self)
 
@@ -120,7 +134,8 @@ class Listener:
 
     def _changed(self, voicing: Voicing) -> None:
         if voicing is Voicing.STARTED:
-            self._watch(-1)
+            self._heard = True
+            self._watch()
         elif voicing is Voicing.ENDED:
             self._listening = False
             if self._watchdog:
@@ -130,13 +145,14 @@ class Listener:
         if self._report:
             self._report(_FACTS[voicing]())
 
-    def _watch(self, frames_before: int) -> None:
+    def _watch(self) -> None:
         """Ends the speech of a caller whose frames stop in the middle of a word."""
-        if self._frames == frames_before and not self.track.ready:
+        if not (self._heard or self.track.ready):
             self.track.reset()
             self._changed(Voicing.ENDED)
         else:
-            self._watchdog = asyncio.get_running_loop().call_later(STALL_SECONDS, self._watch, self._frames)
+            self._heard = False
+            self._watchdog = asyncio.get_running_loop().call_later(STALL_SECONDS, self._watch)
 
 
 _FACTS: dict[Voicing, Callable[[], Input]] = {

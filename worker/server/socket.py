@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any, cast
 
-from websockets.frames import DATA_OPCODES, CloseCode, Frame
+from websockets.frames import DATA_OPCODES, CloseCode, Frame, apply_mask  # type: ignore[attr-defined]
 from websockets.http11 import Request
 from websockets.protocol import State
 from websockets.server import ServerProtocol
@@ -35,10 +35,11 @@ class Socket(asyncio.Protocol):
         self._connections = connections
         self._ws = ServerProtocol(max_size=MAX_MESSAGE_BYTES, logger=_QUIET)
         self._fragments: list[bytes] = []
+        self._unparsed = 0  # Bytes of an unfinished frame that the parser holds.
         self._outbox: deque[Iterator[bytes]] = deque()
         self._stalled: asyncio.TimerHandle | None = None
         self._closing: asyncio.TimerHandle | None = None
-        self.units_left, self._refilled_at = RATE_UNITS, time.monotonic()
+        self._units_left, self._refilled_at = RATE_UNITS, time.monotonic()
 
     @abstractmethod
     def on_request(self, request: Request) -> tuple[HTTPStatus, str] | None:
@@ -56,35 +57,46 @@ class Socket(asyncio.Protocol):
         self._connections.add(self)
 
     def data_received(self, data: bytes) -> None:
-        if len(data) > SLICE_BYTES:  # So that a flood meets the rate limit before it is all parsed.
-            for start in range(0, len(data), SLICE_BYTES):
-                self.data_received(data[start : start + SLICE_BYTES])
-            return
-        if self.units_left < 0:
-            return
-        ws = self._ws
-        ws.receive_data(data)
+        at, size = 0, len(data)
         try:
-            self._check_protocol()
-            for event in ws.events_received():
-                if not isinstance(event, Frame):
-                    self._shake_hands(cast(Request, event))
-                    continue
-                self.units_left -= 1 + len(event.data) // UNIT_BYTES
-                if event.opcode in DATA_OPCODES and not self._closing:
-                    if event.fin and not self._fragments:
-                        self.on_message(bytes(event.data))
-                    else:
-                        self._reassemble(event)
-                if self.units_left < 0:
-                    self._refill()
+            # A whole text frame of middling size, as every frame of audio is, skips the general parser.
+            while not self._unparsed and size - at > 8 and data[at] == 0x81 and data[at + 1] == 0xFE:
+                if (
+                    (end := at + 8 + (data[at + 2] << 8 | data[at + 3])) > size
+                    or self._fragments
+                    or self._closing
+                ):
+                    break
+                self.spend(1 + (end - at) // UNIT_BYTES)
+                self.on_message(apply_mask(data[at + 8 : end], data[at + 4 : at + 8]))
+                at = end
+            while at < size and self._units_left >= 0:
+                # In slices, so that a flood meets the rate limit before it is all parsed.
+                self._parse(data[at : (at := at + SLICE_BYTES)])
         except StreamError as error:
             self.fail(
                 str(error),
                 CloseCode.TRY_AGAIN_LATER if isinstance(error, FullError) else CloseCode.POLICY_VIOLATION,
             )
-        if ws.writes:
-            self._write()
+
+    def _parse(self, data: bytes) -> None:
+        self._unparsed += len(data)
+        self._ws.receive_data(data)
+        self._check_protocol()
+        for event in self._ws.events_received():
+            if not isinstance(event, Frame):
+                self._unparsed = len(self._ws.reader.buffer)
+                self._shake_hands(cast(Request, event))
+                continue
+            size = len(event.data)
+            self._unparsed -= size + (6 if size < 126 else 8 if size < 65536 else 14)
+            self.spend(1 + size // UNIT_BYTES)
+            if event.opcode in DATA_OPCODES and not self._closing:
+                self._fragments.append(bytes(event.data))
+                if event.fin:
+                    message, self._fragments = b"".join(self._fragments), []
+                    self.on_message(message)
+        self._write()
 
     def _shake_hands(self, request: Request) -> None:
         if refusal := self.on_request(request):
@@ -97,16 +109,12 @@ class Socket(asyncio.Protocol):
         if error := self._ws.parser_exc or self._ws.handshake_exc:
             raise StreamError(f"bad WebSocket traffic: {type(error).__name__}")
 
-    def _reassemble(self, frame: Frame) -> None:
-        self._fragments.append(bytes(frame.data))
-        if frame.fin:
-            message, self._fragments = b"".join(self._fragments), []
-            self.on_message(message)
-
-    def _refill(self) -> None:
-        if (now := time.monotonic()) - self._refilled_at < RATE_SECONDS:
-            raise StreamError("the peer sent ten times more than a call does")
-        self.units_left, self._refilled_at = RATE_UNITS, now
+    def spend(self, units: int) -> None:
+        self._units_left -= units
+        if self._units_left < 0:
+            if (now := time.monotonic()) - self._refilled_at < RATE_SECONDS:
+                raise StreamError("the peer sent ten times more than a call does")
+            self._units_left, self._refilled_at = RATE_UNITS, now
 
     def send(self, messages: Iterator[bytes]) -> None:
         """Queues text messages for `flush`. They are built only as fast as the peer reads."""
@@ -157,7 +165,7 @@ class Socket(asyncio.Protocol):
             self._closing = asyncio.get_running_loop().call_later(CLOSE_SECONDS, self._transport.abort)
             if self._ws.state is State.OPEN:
                 self._ws.send_close(code, ascii(reason)[1:-1][:120])
-            self._write()
+        self._write()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._connections.discard(self)

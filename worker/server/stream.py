@@ -65,7 +65,7 @@ class Stream(Socket):
             self._start_timer.cancel()
             self._call.feed(Connected())
         elif received and call:
-            self.units_left -= KEY_UNITS if isinstance(received, KeyPressed) else 0
+            self.spend(KEY_UNITS if isinstance(received, KeyPressed) else 0)
             call.feed(received)
         elif isinstance(received, Disconnected):
             raise StreamError("the stream stopped before it started")
