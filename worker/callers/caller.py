@@ -2,16 +2,16 @@
 
 import asyncio
 import random
-import struct
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 from itertools import repeat
 
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.frames import CloseCode, apply_mask  # type: ignore[attr-defined]
+from websockets.frames import CloseCode, Frame, Opcode, apply_mask  # type: ignore[attr-defined]
 from websockets.protocol import State
 
 from worker import UserError
@@ -26,6 +26,12 @@ from worker.carriers.wire import StreamError
 
 KEY_GAP_SECONDS = 0.15
 SECONDS_BETWEEN_STALLS = 1
+
+
+@cache
+def _header(size: int) -> bytes:
+    """Of a masked text frame, less the mask."""
+    return Frame(Opcode.TEXT, bytes(size)).serialize(mask=True)[: -size - 4]
 
 
 class BusyError(UserError):
@@ -169,16 +175,11 @@ class Caller:
 
     def _send(self, message: bytes) -> None:
         # The library's own path costs more for a frame than the server spends on it.
-        socket, size = self._socket, len(message)
-        if socket.protocol.state is State.OPEN and not socket.transport.is_closing():
-            length = (
-                bytes([128 + size])
-                if size < 126
-                else struct.pack("!BH", 254, size)
-                if size < 65536
-                else struct.pack("!BQ", 255, size)
-            )
-            socket.transport.write(b"\x81" + length + self._mask + apply_mask(message, self._mask))
+        if (
+            self._socket.protocol.state is State.OPEN
+            and not (transport := self._socket.transport).is_closing()
+        ):
+            transport.write(_header(len(message)) + self._mask + apply_mask(message, self._mask))
 
     def _beat(self, due: float) -> None:
         now = due - self._zero

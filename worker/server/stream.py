@@ -13,6 +13,7 @@ from websockets.http11 import Request
 from worker.call.vocabulary import Connected, Disconnected, KeyPressed
 from worker.carriers.twilio import TwilioCodec
 from worker.carriers.wire import Started, StreamError
+from worker.runtime.listener import Listener
 from worker.runtime.live import LiveCall
 from worker.server.access import credential, same
 from worker.server.socket import Socket
@@ -36,6 +37,7 @@ class Stream(Socket):
         self._query: dict[str, str] = {}
         self._trusted = False
         self._call: LiveCall | None = None
+        self._listener: Listener | None = None
         self._start_timer = asyncio.get_running_loop().call_later(
             START_SECONDS, self.fail, f"the stream did not start within {START_SECONDS:g} s"
         )
@@ -56,17 +58,17 @@ class Stream(Socket):
         return (HTTPStatus.FORBIDDEN, "wrong stream token") if tokens[0] and not self._trusted else None
 
     def on_message(self, data: bytes) -> None:
-        received, call = self._codec.receive(data), self._call
-        if isinstance(received, bytes):
-            if call:
-                call.listener.hear(received)
+        if isinstance(received := self._codec.receive(data), bytes):
+            if self._listener:
+                self._listener.hear(received)
         elif isinstance(received, Started):
             self._call = self._switchboard.admit(self._agent, received, self._query, self._trusted, self)
+            self._listener = self._call.listener
             self._start_timer.cancel()
             self._call.feed(Connected())
-        elif received and call:
+        elif received and self._call:
             self.spend(KEY_UNITS if isinstance(received, KeyPressed) else 0)
-            call.feed(received)
+            self._call.feed(received)
         elif isinstance(received, Disconnected):
             raise StreamError("the stream stopped before it started")
 
@@ -81,7 +83,7 @@ class Stream(Socket):
         self._start_timer.cancel()
         if self._call:
             self._call.feed(Disconnected())
-            self._call = None
+            self._call = self._listener = None
         super().connection_lost(exc)
 
     def shutdown(self) -> None:
