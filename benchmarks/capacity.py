@@ -22,7 +22,7 @@ from matplotlib.figure import Figure
 from speech import DELAYS, HOSTED, QUESTION, graph, words
 
 from worker.audio import codec
-from worker.audio.files import read_audio, write_wav
+from worker.audio.files import write_wav
 from worker.audio.vad import Silero, Track, Voicing
 from worker.callers import line
 from worker.cli.options import MODEL_DIR
@@ -62,7 +62,6 @@ def write_files() -> None:
         "You have reached the accounts menu, so please press any key to go on", "en_US-john-medium"
     )
     write_wav(FILES / "prompt.wav", prompt[: 3 * codec.RATE].ljust(3 * codec.RATE, codec.SILENCE))
-    write_wav(FILES / "answer.wav", words("Yes that would be fine.", "en_US-john-medium"))
     (FILES / "keys.yaml").write_text("- wait: 2-6\n- press: 1\n- repeat\n")
     (FILES / "short.yaml").write_text("- wait: 0.5\n- press: 1\n- wait: 0.5\n- hangup\n")
     (FILES / "talk.yaml").write_text("- listen\n- wait: 0.5-2.5\n- play: answer.wav\n- repeat\n")
@@ -194,25 +193,34 @@ def churn() -> None:
         print("    afterwards:", footprint(worker))
 
 
-def seconds_to_pause() -> float:
-    """From the answer's last word until the audio shows a pause: the soonest that any work can start."""
-    vad, track = Silero(models.silero(MODEL_DIR)), Track()
-    lead, answer = (
-        codec.SILENCE * 2 * codec.RATE,
-        codec.without_trailing_silence(read_audio(FILES / "answer.wav")),
-    )
-    paused = 0
-    for number, frame in enumerate(line.frames(line.over_hiss(lead + answer + lead, -50)), 1):
-        track.add(frame)
-        while track.ready:
-            (probability,), (track.state,) = vad.run(track.take_window(), [track.state])
-            paused = number if track.judge(probability) is Voicing.PAUSED else paused
-    return (paused - len(line.frames(lead + answer))) * 0.02
+def pauses_ms(answer: bytes) -> set[int]:
+    """How long after an answer's last frame the audio shows a pause, which is when work can start, on 40 lines."""
+    vad, found = Silero(models.silero(MODEL_DIR)), set()
+    for seed in range(40):
+        track, hiss = Track(), line.frames(line.over_hiss(codec.SILENCE * 2 * codec.RATE, -50, seed + 1))
+        before, pauses = hiss + line.frames(line.over_hiss(answer, -50)), []
+        for number, frame in enumerate(before + hiss, 1 - len(before)):
+            track.add(frame)
+            while track.ready:
+                (probability,), (track.state,) = vad.run(track.take_window(), [track.state])
+                pauses += [20 * number] if track.judge(probability) is Voicing.PAUSED else []
+        found.update(pauses)
+    return found
+
+
+def write_answer() -> int:
+    """One whose pause always shows at the same moment, so that any later answer is our doing. Gives that moment."""
+    for _ in range(50):
+        answer = words("Yes that would be fine.", "en_US-john-medium")[400:-1200]
+        if len(found := pauses_ms(answer := codec.without_trailing_silence(answer))) == 1:
+            write_wav(FILES / "answer.wav", answer)
+            return found.pop()
+    sys.exit("No rendering of the answer had a steady pause.")
 
 
 def spoken() -> None:
     """Every turn moves to an LLM node: a transcript, a route, a draft, a reply and its audio."""
-    ideal = round(1000 * seconds_to_pause()) + 150 + 300 + 300 + 150
+    ideal = write_answer() + 150 + 300 + 300 + 150
     print(f"With no delay of ours, an answer would take {ideal} ms")
     flags = ["--script", "talk.yaml", "--rate=25"]
     with standing_in(*DELAYS, "--transcript=She accepts.") as variables:

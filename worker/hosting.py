@@ -1,6 +1,7 @@
 """Runs uvicorn inside an event loop that has other work."""
 
 import asyncio
+import gc
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
@@ -34,6 +35,10 @@ def listening(host: str, port: int) -> Iterator[tuple[socket.socket, str]]:
 async def hosting(app: FastAPI, listener: socket.socket, **options: Any) -> AsyncIterator[None]:
     # No access log, because a query can hold a token.
     server = _Server(uvicorn.Config(app, lifespan="off", log_config=None, access_log=False, **options))
+    server.config.load()
+    # A full collection pauses every call, so it skips what is loaded by now, and is rare.
+    gc.freeze()
+    gc.set_threshold(700, 10, 100)
     serving = asyncio.create_task(server.serve([listener]))
     try:
         yield

@@ -80,6 +80,11 @@ class Track:
         return len(self._backlog) >= INPUT_BYTES
 
     @property
+    def on_the_brink(self) -> bool:
+        """Whether one more quiet window would make a pause, or an end."""
+        return self.speaking and self._against + 1 in (PAUSE_WINDOWS, self._end_windows)
+
+    @property
     def seconds_behind(self) -> float:
         """The backlog, beyond the pre-roll and the window that is filling."""
         return max(0, len(self._backlog) - 6 * WINDOW_BYTES) / 2 / codec.RATE

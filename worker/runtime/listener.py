@@ -5,8 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
-from itertools import islice
+from math import inf
 from statistics import median_low
 from typing import Any
 
@@ -18,7 +17,6 @@ from worker.services.recognisers.ear import Ear
 
 # Half a window: long enough to fill a batch, and too short to hear.
 BATCH_SECONDS = 0.016
-MAX_BATCH = 1024
 STALL_SECONDS = 1.0
 PRE_ROLL_WINDOWS = 10
 
@@ -28,30 +26,41 @@ class Detector:
 
     def __init__(self, model: Silero, strain: Strain) -> None:
         self._model, self._strain = model, strain
-        self._ready: dict[Listener, float] = {}  # In order and since when, so that no call starves.
+        self._ready: dict[Listener, float] = {}  # Since when each has had a window ready.
         self._thread = ThreadPoolExecutor(1, "vad")
         self._loop = asyncio.get_running_loop()
-        self._running = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._due, self._running = inf, False
 
     def enlist(self, listener: "Listener") -> None:
         if listener not in self._ready:
-            self._ready[listener] = time.monotonic()
-            if not self._running:
-                self._running = True
-                self._loop.call_later(BATCH_SECONDS, self._start)
+            now = self._ready[listener] = time.monotonic()
+            # A caller's answer waits for the window that shows their pause, so that one waits for nothing.
+            due = now + (0 if listener.may_be_pausing else BATCH_SECONDS)
+            if due < self._due:
+                self._due = due
+                self._schedule()
+
+    def _schedule(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._ready and not self._running:
+            if (delay := self._due - time.monotonic()) > 0:
+                self._timer = self._loop.call_later(delay, self._start)
+            else:
+                self._start()
 
     def _start(self) -> None:
-        batch = list(islice(self._ready, MAX_BATCH))
-        since = min(map(self._ready.pop, batch))
-        if not (batch := [listener for listener in batch if listener.track.ready]):
-            self._go_on(at_once=False)
+        since, batch = next(iter(self._ready.values())), [each for each in self._ready if each.track.ready]
+        self._ready, self._due, self._running = {}, inf, bool(batch)
+        if not batch:
             return
         windows = [listener.track.take_window() for listener in batch]
         running = self._thread.submit(
             self._infer, b"".join(windows), [listener.track.state for listener in batch]
         )
         running.add_done_callback(
-            partial(self._loop.call_soon_threadsafe, self._finish, batch, windows, since)
+            lambda done: self._loop.call_soon_threadsafe(self._finish, batch, windows, since, done)
         )
 
     def _infer(self, windows: bytes, states: list[Samples]) -> tuple[Any, Any, float]:
@@ -73,16 +82,9 @@ class Detector:
                 time.monotonic() - since + median_low(backlogs) * (len(batch) > 2), cpu_seconds
             )
         finally:
-            self._go_on(at_once=any(backlogs) or len(self._ready) > MAX_BATCH)
-
-    def _go_on(self, at_once: bool) -> None:
-        self._running = bool(self._ready)
-        if self._running:
-            delay = next(iter(self._ready.values())) + BATCH_SECONDS - time.monotonic()
-            if at_once or delay <= 0:
-                self._start()
-            else:
-                self._loop.call_later(delay, self._start)
+            self._running = False
+            self._due = 0 if any(backlogs) and self._ready else self._due
+            self._schedule()
 
 
 class Listener:
@@ -100,6 +102,10 @@ class Listener:
         self._listening = False
         self._heard = False  # Since the watchdog last looked.
         self._watchdog: asyncio.TimerHandle | None = None
+
+    @property
+    def may_be_pausing(self) -> bool:
+        return self._listening and self.track.on_the_brink
 
     def hear(self, audio: bytes) -> None:
         self._heard = True

@@ -1,7 +1,6 @@
 """Puts the worker together, on one port."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -65,9 +64,6 @@ async def running(settings: Settings, kits: list[Kit], vad: Silero) -> AsyncIter
         )
         app = build_app(switchboard, public_url, settings.api_token, settings.twilio_auth_token)
         zone_names()  # Reads the disk, so not while a call waits.
-        # A full collection pauses every call, so it skips what is loaded by now, and is rare.
-        gc.freeze()
-        gc.set_threshold(700, 10, 100)
         watching = asyncio.create_task(switchboard.strain.watch())
         try:
             async with hosting(app, listener, ws=partial(Stream, switchboard), timeout_graceful_shutdown=5):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import httpx2
 import openai
@@ -27,12 +28,24 @@ def failures_named() -> Iterator[None]:
         raise ServiceError(f"{type(error).__name__} from {error.request.url.host}") from error
 
 
+def http_client(**options: Any) -> httpx2.AsyncClient:
+    """On aiohttp, which takes half the CPU for a request, and with connections kept warm between turns."""
+    limits = httpx2.Limits(max_connections=10_000, max_keepalive_connections=1000, keepalive_expiry=30)
+    return openai.DefaultAioHttpClient(
+        timeout=TIMEOUT_SECONDS, limits=limits, follow_redirects=False, **options
+    )
+
+
 class OpenAIServer:
     """OpenAI, or any server with its API."""
 
     def __init__(self, base_url: str, key: str, key_name: str) -> None:
         self.client = openai.AsyncOpenAI(
-            base_url=base_url, api_key=key or "none", max_retries=0, timeout=TIMEOUT_SECONDS
+            base_url=base_url,
+            api_key=key or "none",
+            max_retries=0,
+            timeout=TIMEOUT_SECONDS,
+            http_client=http_client(),
         )
         self.models: dict[str, str] = {}  # Those that the graphs use, each with how to choose another.
         self._key_name = key_name

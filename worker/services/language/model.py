@@ -4,6 +4,7 @@ import json
 import logging
 import re
 from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Any
 
 import openai
@@ -33,15 +34,17 @@ class LanguageModel:
     async def reply(self, job: Generate) -> AsyncGenerator[str, None]:
         sentences, length, cut_short = Sentences(), 0, True
         with failures_named():
+            # It is read to the very end, so that the connection can be used again.
             async with await self._create(job, stream=True) as chunks:
                 async for chunk in chunks:
-                    for choice in chunk.choices or ():
-                        text = (choice.delta and choice.delta.content) or ""
-                        cut_short &= choice.finish_reason != "stop"
-                        for sentence in sentences.add(text[: MAX_REPLY_CHARACTERS - length]):
+                    for choice in chunk.get("choices") or ():
+                        text = (choice.get("delta") or {}).get("content") or ""
+                        cut_short &= choice.get("finish_reason") != "stop"
+                        fresh = sentences.add(text[: MAX_REPLY_CHARACTERS - length])
+                        for sentence in fresh + ([] if cut_short else sentences.finish(cut_short)):
                             yield sentence
                         length += len(text)
-                    if length >= MAX_REPLY_CHARACTERS or not cut_short:
+                    if length >= MAX_REPLY_CHARACTERS:
                         break
         for sentence in sentences.finish(cut_short):
             yield sentence
@@ -52,19 +55,25 @@ class LanguageModel:
                 job, tools=[*map(_tool, job.intents), _tool(_STAY)], tool_choice="required"
             )
         try:
-            call = answer.choices[0].message.tool_calls[0].function
-            arguments = {} if call.name == STAY else dict(json.loads(call.arguments or "{}"))
-        except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+            call = answer["choices"][0]["message"]["tool_calls"][0]["function"]
+            if call["name"] == STAY:
+                return Routed(job.id, None)
+            return Routed(job.id, str(call["name"]), dict(json.loads(call.get("arguments") or "{}")))
+        except (LookupError, TypeError, ValueError, RecursionError) as error:
             raise ServiceError("its answer was not a function call") from error
-        return Routed(job.id, None if call.name == STAY else str(call.name), arguments)
 
     async def _create(self, job: Generate | Route, **more: Any) -> Any:
         """Models differ in the settings that they take, and say so with a 400. Each lesson is remembered."""
-        model, more["messages"] = self.name(job.sampling.model), [line._asdict() for line in job.lines]
+        model = self.name(job.sampling.model)
+        body = {"model": model, "messages": [line._asdict() for line in job.lines], **more}
+        # Plain JSON, because the typed method spends more CPU on checking it than on all the rest.
+        post = partial(
+            self._client.post, "/chat/completions", cast_to=object, stream_cls=openai.AsyncStream[object]
+        )
         while True:
             settings = self._settings(model, job)
             try:
-                return await self._client.chat.completions.create(model=model, **settings, **more)
+                return await post(body=body | settings, stream="stream" in more)
             except openai.BadRequestError as error:
                 lesson = _lesson(error, settings, isinstance(job, Route))
                 if lesson and (model, lesson) not in self._refused:

@@ -29,6 +29,7 @@ BACKOFF_SECONDS = (0.05, 0.2, 0.5, 1.0)
 GUESS_SECONDS = 0.6
 # Finalize may go unanswered. After this long, the words that we have are all that there will be.
 FINALIZE_SECONDS = 1.5
+SEND_BYTES = codec.RATE // 10
 SLACK_BYTES = codec.RATE // 50
 PAUSE_BYTES = codec.RATE // 4
 MAX_TAPE_BYTES = 30 * codec.RATE
@@ -110,7 +111,8 @@ class _Ear:
     def add(self, pcm: bytes) -> None:
         self._tape += codec.encode(pcm)
         self._settle(self._end - MAX_TAPE_BYTES)
-        self._to_send.set()
+        if (self._end - len(pcm) // 2) // SEND_BYTES != self._end // SEND_BYTES:
+            self._to_send.set()
 
     async def words(self, final: bool) -> Heard:
         began, end = self._began, self._end

@@ -5,7 +5,6 @@ import logging
 from collections.abc import AsyncGenerator, Callable
 from urllib.parse import quote
 
-import httpx2
 import openai
 
 from worker import UserError
@@ -13,7 +12,7 @@ from worker.audio.codec import Incoming
 from worker.graph.messages import Phrase, base_language
 from worker.graph.schema import VoiceConfig
 from worker.services import ServiceError
-from worker.services.hosted import TIMEOUT_SECONDS, OpenAIServer, failures_named
+from worker.services.hosted import OpenAIServer, failures_named, http_client
 from worker.services.queue import Need
 from worker.services.voices.spoken import spoken_english
 
@@ -40,10 +39,7 @@ class ElevenLabs:
     concurrency = 2  # The smallest plans allow no more.
 
     def __init__(self, url: str, key: str, config: VoiceConfig) -> None:
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
-        self._http = httpx2.AsyncClient(
-            base_url=url, headers={"xi-api-key": key}, timeout=TIMEOUT_SECONDS, limits=limits
-        )
+        self._http = http_client(base_url=url, headers={"xi-api-key": key})
         self._voice, self._model = quote(config.voice_id, safe=""), config.model or "eleven_flash_v2_5"
         settings = config.model_dump(include={"speed", "similarity_boost", "style"}) | {
             "stability": config.temperature
