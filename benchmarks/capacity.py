@@ -104,7 +104,7 @@ def limits(**named: float) -> list[str]:
 @contextmanager
 def ours(agent: dict = MENU, *flags: str, **variables: str) -> Iterator[tuple[str, list[str]]]:
     with serving(agent, *flags, **variables) as worker:
-        yield worker.url, ["--limit=vad_lag_p99=60"]
+        yield worker.url, ["--limit=vad_lag_p99=60", "--rate=50"]
 
 
 @contextmanager
@@ -134,7 +134,7 @@ def keypad() -> None:
     """Pipecat is allowed 100 ms at p99, and we are allowed 20."""
     runs = {
         "Pipecat, tuned": climb(
-            "Pipecat", pipecat, list(range(30, 200, 10)), *KEYS, *limits(key_to_audio_p99=100)
+            "Pipecat", pipecat, list(range(40, 200, 10)), *KEYS, *limits(key_to_audio_p99=100)
         ),
         "Dialgraph": climb(
             "Dialgraph", ours, [300, *range(1000, 2000, 100)], *KEYS, *limits(key_to_audio_p99=20)
@@ -161,7 +161,7 @@ def keypad() -> None:
 def noisy() -> None:
     """Talk that never stops keeps the gate open, so every window goes to the model."""
     flags = ["--script", "keys.yaml", "--chatter=1", "--noise=-30", *limits(key_to_audio_p99=20)]
-    climb("Gate never closes", ours, list(range(500, 1500, 100)), *flags)
+    climb("Gate never closes", ours, list(range(600, 1500, 100)), *flags)
 
 
 def overload() -> None:
@@ -169,8 +169,22 @@ def overload() -> None:
         # A refused caller's place is dialled again, so calls go on arriving for the whole run.
         show(
             "Offered 3,000",
-            load(url, *KEYS, *watch, "--calls=3000", "--limit=key_to_audio_p99=20", "--limit=gaps=0"),
+            load(
+                url,
+                *KEYS,
+                *watch,
+                "--calls=3000",
+                "--rate=100",
+                "--limit=key_to_audio_p99=20",
+                "--limit=gaps=0",
+            ),
         )
+
+
+def generator() -> None:
+    """One process of callers, with no talk, so that the worker is not what gives way."""
+    with ours() as (url, _):
+        show("One process", load(url, "--script", "keys.yaml", "--calls=1500", "--rate=50", *limits()))
 
 
 def churn() -> None:
@@ -187,7 +201,7 @@ def churn() -> None:
         )
         print("    baseline:", footprint(worker))
         report = load(
-            worker.url, "--script", "short.yaml", "--rate=300", "--seconds=68", "--hang-ups=0.2", *limits()
+            worker.url, "--script", "short.yaml", "--rate=200", "--seconds=102", "--hang-ups=0.2", *limits()
         )
         show(f"{report['calls_started']} short calls", report)
         print("    afterwards:", footprint(worker))
@@ -230,7 +244,7 @@ def spoken() -> None:
     climb(
         "Embedded models",
         start,
-        [4, 8, 12, 16, 20, 24, 32],
+        [4, 8, 12, 16, 24],
         *flags,
         "--rate=2",
         *limits(speech_to_audio_p99=1000),
@@ -238,11 +252,11 @@ def spoken() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (keypad, noisy, overload, churn, spoken)}
+    parts = {part.__name__: part for part in (keypad, noisy, overload, generator, churn, spoken)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; all of them if none")
     parser.add_argument("--seconds", type=int, default=15)
-    parser.add_argument("--spoken-steps", type=int, nargs="+", default=[50, 100, 150, 200, 250, 300, 400])
+    parser.add_argument("--spoken-steps", type=int, nargs="+", default=[100, 250, 300, 350])
     parser.add_argument("--pipecat-venv", type=Path, default=MODEL_DIR.parent / "pipecat-1.15.0")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)

@@ -59,11 +59,12 @@ async def test_strain_turns_calls_away_until_it_passes(monkeypatch, trouble, cau
     gauge = Strain(CollectorRegistry())
     watching = asyncio.create_task(gauge.watch())
     async with asyncio.timeout(10):
-        while cause not in (gauge.excess or ""):
+        while cause not in (gauge.excess(100) or ""):
             trouble(gauge)
             await asyncio.sleep(0.002)
-        while gauge.excess:
+        while "a moment ago" not in gauge.excess(100):
             await asyncio.sleep(0.01)
+    assert gauge.excess(99) is None
     watching.cancel()
 
 

@@ -11,8 +11,7 @@ from itertools import repeat
 
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.frames import CloseCode, Frame, Opcode, apply_mask  # type: ignore[attr-defined]
-from websockets.protocol import State
+from websockets.frames import CloseCode, Frame, Opcode
 
 from worker import UserError
 from worker.audio import codec
@@ -30,8 +29,8 @@ SECONDS_BETWEEN_STALLS = 1
 
 @cache
 def _header(size: int) -> bytes:
-    """Of a masked text frame, less the mask."""
-    return Frame(Opcode.TEXT, bytes(size)).serialize(mask=True)[: -size - 4]
+    """Of a text frame whose mask is all zeros, and so leaves the message as it is."""
+    return Frame(Opcode.TEXT, bytes(size)).serialize(mask=True)[: -size - 4] + bytes(4)
 
 
 class BusyError(UserError):
@@ -60,7 +59,6 @@ class Caller:
             rng or random.Random(),
             jitter_ms,
         )
-        self._mask = self._rng.randbytes(4)
         self._speech: deque[bytes] = deque()
         self._held: list[bytes] = []
         self._held_until = 0.0
@@ -77,6 +75,7 @@ class Caller:
         """Holds the call inside the block, which is cut short if the agent hangs up."""
         self._zero = due or time.monotonic()
         await self._connect(url)
+        self._transport = self._socket.transport
         self._stopwatch.ask("first_audio", 0)
         for message in self.peer.opening(parameters):
             self._send(message)
@@ -175,11 +174,8 @@ class Caller:
 
     def _send(self, message: bytes) -> None:
         # The library's own path costs more for a frame than the server spends on it.
-        if (
-            self._socket.protocol.state is State.OPEN
-            and not (transport := self._socket.transport).is_closing()
-        ):
-            transport.write(_header(len(message)) + self._mask + apply_mask(message, self._mask))
+        if not self._transport.is_closing():
+            self._transport.write(_header(len(message)) + message)
 
     def _beat(self, due: float) -> None:
         now = due - self._zero

@@ -7,6 +7,8 @@ from worker.audio import codec
 
 
 class Earpiece:
+    __slots__ = ("_marks", "heard", "next_mark_at", "playing_until")
+
     def __init__(self, record: bool) -> None:
         self.playing_until, self.next_mark_at = 0.0, inf
         self.heard = bytearray() if record else None

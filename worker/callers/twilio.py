@@ -31,6 +31,8 @@ _encode = msgspec.json.Encoder().encode
 
 
 class TwilioPeer:
+    __slots__ = ("_chunks", "_ids", "_media", "_samples", "_sequence", "_stream_sid", "call_id")
+
     def __init__(self, call_id: str | None = None) -> None:
         self.call_id = call_id or f"CA{uuid.uuid4().hex}"
         self._stream_sid = f"MZ{uuid.uuid4().hex}"

@@ -11,9 +11,11 @@ from statistics import median
 from prometheus_client import CollectorRegistry, Histogram
 
 SAMPLE_SECONDS, SAMPLES = 0.1, 10
-MAX_LOOP_LAG_SECONDS, MAX_VAD_LAG_SECONDS, MAX_BUSY_SHARE = 0.02, 0.045, 0.9
+MAX_LOOP_LAG_SECONDS, MAX_VAD_LAG_SECONDS, MAX_BUSY_SHARE = 0.01, 0.045, 0.87
 # What a call that is too new to show in the share is taken to add to it.
-SHARE_A_CALL = 0.0004
+SHARE_A_CALL = 0.0007
+# Calls last and lulls do not, so the number at which we were full stays the limit for a while.
+CEILING_SECONDS = 5.0
 
 _BOUNDS = [ms / 1000 for ms in (1, 2, 5, 10, 15, 20, 25, 30, 35, 40, 50, 60, 80, 100, 200, 500, 1000, 5000)]
 
@@ -32,7 +34,8 @@ class Strain:
         self._worst_vad_lag = self._vad_seconds = 0.0
         self._admitted = 0
         self._cause: str | None = None
-        self._share = 0.0
+        self._share = self._ceiling_until = 0.0
+        self._ceiling = 0
         self._admitted_before = 0
 
     def judged(self, lag: float, cpu_seconds: float) -> None:
@@ -43,11 +46,14 @@ class Strain:
     def admitted(self) -> None:
         self._admitted += 1
 
-    @property
-    def excess(self) -> str | None:
-        """Why there is no room, if there is none."""
+    def excess(self, calls: int) -> str | None:
+        """Why there is no room beside these calls, if there is none."""
         share = self._share + SHARE_A_CALL * (self._admitted - self._admitted_before)
-        return self._cause or ("the worker's core is full" if share > MAX_BUSY_SHARE else None)
+        if cause := self._cause or ("the worker's core is full" if share > MAX_BUSY_SHARE else None):
+            self._ceiling, self._ceiling_until = calls, time.monotonic() + CEILING_SECONDS
+        elif calls >= self._ceiling > 0 and time.monotonic() < self._ceiling_until:
+            cause = "the worker's core was full a moment ago"
+        return cause
 
     async def watch(self) -> None:
         # Medians over a second, so that one hiccup turns nobody away.
@@ -61,7 +67,7 @@ class Strain:
             vad_lags.append(self._worst_vad_lag)
             self._worst_vad_lag = 0
             spent.append((now, cpu := time.thread_time() + self._vad_seconds, self._admitted))
-            then, cpu_then, self._admitted_before = spent[0]
+            (then, cpu_then, _), self._admitted_before = spent[0], spent[-min(3, len(spent))][2]
             self._share = (cpu - cpu_then) / (now - then)
             if median(loop_lags) > MAX_LOOP_LAG_SECONDS:
                 self._cause = "the event loop is lagging"

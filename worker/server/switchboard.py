@@ -62,7 +62,7 @@ class Switchboard:
         """Why a new call would be turned away, if it would."""
         if len(self.live) + len(self.reserved) >= self._max_calls:
             return f"the worker is at its limit of {self._max_calls} calls"
-        return self.strain.excess
+        return self.strain.excess(len(self.live))
 
     def unknown(self, carrier: str, agent: str) -> str | None:
         if carrier != CARRIER:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, cycle
+from itertools import chain, islice, repeat
 from math import inf
 from multiprocessing.connection import Connection
 
@@ -108,7 +108,9 @@ class Crowd:
     async def _call(self, rng: random.Random, due: float, end: float) -> None:
         plan = self._plan
         (script,) = rng.choices(plan.scripts, plan.weights)
-        microphone = chain(plan.background[rng.randrange(len(plan.background)) :], cycle(plan.background))
+        microphone = islice(
+            chain.from_iterable(repeat(plan.background)), rng.randrange(len(plan.background)), None
+        )
         caller = Caller(
             microphone=microphone,
             observe=lambda kind, seconds: self._second.observe(kind, seconds),
@@ -139,7 +141,7 @@ def run_in_process(plan: Plan, number: int, parent: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides when to stop.
     raise_open_file_limit()
     gc.freeze()
-    gc.set_threshold(2000, 20, 100)  # Our own pauses would count against the server.
+    gc.set_threshold(700, 10, 100)  # Our own pauses would count against the server.
     parent.send("ready")
     parent.recv()
     uvloop.run(Crowd(plan, number).run(parent.send))
