@@ -1,7 +1,7 @@
 """Calls a core on a keypad menu, beside Pipecat, and how the worker behaves at and past its limit.
 
-Each caller sends a 20 ms frame every 20 ms: hiss, with 1.2 s of speech every 10 s. It presses a key every 2 to
-6 s, hears a 3 s prompt, and returns marks at playout time. All callers are `dialgraph load`.
+Each caller sends a 20 ms frame every 20 ms: hiss, with 1.2 s of speech every 10 s. It presses a key every
+2 to 6 s, hears a 3 s prompt, and returns marks at playout time. All callers are `dialgraph load`.
 """
 
 import argparse
@@ -77,9 +77,8 @@ def load(url: str, *flags: str) -> dict:
 def show(label: str, report: dict) -> dict:
     figures = " ".join(f"{name}={report['figures'][name]}" for name in SHOWN if name in report["figures"])
     state = "CALLERS BEHIND" if report["generator_fell_behind"] else report["broken_limits"] or "ok"
-    print(
-        f"{label}: {report['peak_calls']} calls, {state}, callers' lag {report['generator_lag_ms']} ms\n    {figures}"
-    )
+    print(f"{label}: {report['peak_calls']} calls, {state}, callers' lag {report['generator_lag_ms']} ms")
+    print(f"    {figures}")
     return report
 
 
@@ -144,9 +143,8 @@ def keypad() -> None:
         max((r for r in reports if r["passed"]), key=lambda r: r["peak_calls"]) for reports in runs.values()
     ]
     cpu = [report["figures"]["cpu_ms_per_call_second"] for report in best]
-    print(
-        f"RATIO: {best[1]['peak_calls'] / best[0]['peak_calls']:.1f} times the calls, on 1/{cpu[0] / cpu[1]:.1f} of the CPU a call"
-    )
+    ratio = best[1]["peak_calls"] / best[0]["peak_calls"]
+    print(f"Ratio: {ratio:.1f} times the calls, on 1/{cpu[0] / cpu[1]:.1f} of the CPU a call")
     figure = Figure((9, 3.2), layout="constrained")
     titles = {"cpu_percent": "CPU, % of one core", "key_to_audio_p99": "Key to audio p99, ms"}
     for axes, (name, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
@@ -184,14 +182,15 @@ def overload() -> None:
 def generator() -> None:
     """One process of callers, with no talk, so that the worker is not what gives way."""
     with ours() as (url, _):
-        show("One process", load(url, "--script", "keys.yaml", "--calls=1500", "--rate=50", *limits()))
+        show("One process", load(url, "--script", "keys.yaml", "--calls=1500", "--rate=50"))
 
 
 def churn() -> None:
     def footprint(worker: Worker) -> str:
         time.sleep(3)
         tasks = worker.api.get("/metrics").text.split("\ndialgraph_tasks ")[1].split()[0]
-        return f"{worker.process.memory_info().rss / 1e6:.1f} MB, {float(tasks):.0f} tasks, {worker.process.num_fds()} files"
+        megabytes = worker.process.memory_info().rss / 1e6
+        return f"{megabytes:.1f} MB, {float(tasks):.0f} tasks, {worker.process.num_fds()} files"
 
     with serving(MENU) as worker:
         print("    idle:", footprint(worker))
@@ -208,7 +207,7 @@ def churn() -> None:
 
 
 def pauses_ms(answer: bytes) -> set[int]:
-    """How long after an answer's last frame the audio shows a pause, which is when work can start, on 40 lines."""
+    """How long after an answer's last frame a pause shows, and so work can start, on each of 40 lines."""
     vad, found = Silero(models.silero(MODEL_DIR)), set()
     for seed in range(40):
         track, hiss = Track(), line.frames(line.over_hiss(codec.SILENCE * 2 * codec.RATE, -50, seed + 1))
@@ -223,7 +222,7 @@ def pauses_ms(answer: bytes) -> set[int]:
 
 
 def write_answer() -> int:
-    """One whose pause always shows at the same moment, so that any later answer is our doing. Gives that moment."""
+    """Finds one whose pause always shows at the same moment, so that any other delay is ours."""
     for _ in range(50):
         answer = words("Yes that would be fine.", "en_US-john-medium")[400:-1200]
         if len(found := pauses_ms(answer := codec.without_trailing_silence(answer))) == 1:
@@ -240,6 +239,11 @@ def spoken() -> None:
     with standing_in(*DELAYS, "--transcript=She accepts.") as variables:
         start = lambda: ours(graph(prompt="Offer a reminder.") | HOSTED, **variables)  # noqa: E731
         climb("Stand-ins", start, options.spoken_steps, *flags, *limits(speech_to_audio_p99=ideal + 50))
+
+
+def embedded() -> None:
+    write_answer()
+    flags = ["--script", "talk.yaml"]
     start = lambda: ours(graph(node_type="static", static_message=QUESTION), "--model=none")  # noqa: E731
     climb(
         "Embedded models",
@@ -252,11 +256,11 @@ def spoken() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (keypad, noisy, overload, generator, churn, spoken)}
+    parts = {part.__name__: part for part in (keypad, noisy, overload, generator, churn, spoken, embedded)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; all of them if none")
     parser.add_argument("--seconds", type=int, default=15)
-    parser.add_argument("--spoken-steps", type=int, nargs="+", default=[100, 250, 300, 350])
+    parser.add_argument("--spoken-steps", type=int, nargs="+", default=[250, 300, 350])
     parser.add_argument("--pipecat-venv", type=Path, default=MODEL_DIR.parent / "pipecat-1.15.0")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)

@@ -25,7 +25,7 @@ from pipecat.workers.runner import WorkerRunner
 logger.remove()
 with wave.open(sys.argv[2]) as file:
     PROMPT = file.readframes(file.getnframes())
-# Every call shares one ONNX session. Each still has its own state, which is replaced and never changed in place.
+# Every call shares one ONNX session. A call's state is replaced at each step, so that is not shared.
 _loaded = silero.SileroVADAnalyzer()._model
 silero.SileroOnnxModel = lambda *_, **__: copy.copy(_loaded)
 

@@ -54,7 +54,7 @@ def graph(**node: str) -> dict:
         {"id": here, **node, "edges": [{"to_node_id": there, "condition": text} for text in conditions]}
         for here, there in ("ab", "ba")
     ]
-    return {"current_node_id": "a", "nodes": nodes}
+    return {"current_node_id": "a", "nodes": nodes, "hangup_after_silence": 0}
 
 
 @cache

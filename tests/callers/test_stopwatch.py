@@ -47,3 +47,10 @@ def test_an_input_is_unanswered_unless_the_caller_went_straight_on(watch, seen):
         watch.ask("key", due)
     watch.give_up(9)
     assert seen == [("key", inf)] * 2
+
+
+@pytest.mark.parametrize(("left_at", "counted"), [(1.1, []), (3, [("speech_to_audio", inf)])])
+def test_speech_is_given_longer(watch, seen, left_at, counted):
+    watch.ask("speech_to_audio", 0)
+    watch.give_up(left_at)
+    assert seen == counted

@@ -19,8 +19,6 @@ MAX_BACKLOG_BYTES = 2 * codec.RATE * 10
 START_PROBABILITY, START_WINDOWS = 0.5, 2
 PAUSE_PROBABILITY, PAUSE_WINDOWS = 0.35, 3
 WINDOW_MS = 32
-# The model goes on hearing speech for about this long after it has stopped.
-LAG_MS = 32
 # Recognisers take 30 s at most, so a sound that never pauses is cut here and starts again.
 MAX_UTTERANCE_WINDOWS = 20_000 // WINDOW_MS
 
@@ -50,7 +48,7 @@ class Track:
     )
 
     def __init__(self, endpointing_ms: int = 500) -> None:
-        self._end_windows = max(PAUSE_WINDOWS + 1, (endpointing_ms - LAG_MS) // WINDOW_MS)
+        self._end_windows = max(PAUSE_WINDOWS + 1, round(endpointing_ms / WINDOW_MS))
         self._gate = Gate()
         self._pre_roll: deque[bytes] = deque(maxlen=PRE_ROLL_FRAMES)
         self._backlog = bytearray()

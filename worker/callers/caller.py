@@ -19,7 +19,7 @@ from worker.callers.earpiece import Earpiece
 from worker.callers.line import FRAME_BYTES, frames
 from worker.callers.metronome import FRAME_MS, Metronome
 from worker.callers.script import Action
-from worker.callers.stopwatch import PROMPT_GAP_SECONDS, Observer, Stopwatch
+from worker.callers.stopwatch import FAIR_WAIT_AFTER_SPEECH_SECONDS, PROMPT_GAP_SECONDS, Observer, Stopwatch
 from worker.callers.twilio import TwilioPeer
 from worker.carriers.wire import StreamError
 
@@ -124,6 +124,12 @@ class Caller:
             await asyncio.sleep(min(quiet_at - self.now, PROMPT_GAP_SECONDS))
         self.agent_spoke.clear()
 
+    async def await_answer(self) -> None:
+        """Gives the latest input its fair chance of an answer."""
+        self._speech.clear()
+        while 0 < self._stopwatch.patience(self.now) <= FAIR_WAIT_AFTER_SPEECH_SECONDS:
+            await asyncio.sleep(0.1)
+
     async def say(self, audio: bytes) -> None:
         """Speaks in real time, and returns as the last frame goes."""
         self._speech.extend(frames(audio))
@@ -214,7 +220,7 @@ class Caller:
             )
             if code == CloseCode.TRY_AGAIN_LATER:
                 raise BusyError(f"The call was refused: {why}") from closed
-            self._stopwatch.give_up(self.now, fair_wait=0)
+            self._stopwatch.give_up(self.now, hung_up_on=True)
             if code not in (1000, 1001, 1005):
                 raise UserError(f"The call was dropped: {why or code}") from closed
         finally:

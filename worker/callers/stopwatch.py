@@ -8,7 +8,7 @@ PROMPT_GAP_SECONDS = 0.4
 # One frame, which is about what a carrier's own buffering hides.
 AUDIBLE_GAP_SECONDS = 0.02
 # A caller who hangs up or goes on sooner than this has not given us a chance to answer.
-FAIR_WAIT_SECONDS = 1.0
+FAIR_WAIT_SECONDS, FAIR_WAIT_AFTER_SPEECH_SECONDS = 1.0, 3.0
 
 # Takes a kind of wait and its seconds, which are infinite if no answer came.
 Observer = Callable[[str, float], None]
@@ -24,8 +24,17 @@ class Stopwatch:
         self.give_up(due)
         self._asked = kind, due
 
-    def give_up(self, now: float, fair_wait: float = FAIR_WAIT_SECONDS) -> None:
-        if self._asked and now - self._asked[1] >= fair_wait:
+    def patience(self, now: float) -> float:
+        """How much longer the caller would have to wait before calling the latest input unanswered."""
+        if not self._asked:
+            return 0
+        kind, due = self._asked
+        return (
+            due - now + (FAIR_WAIT_AFTER_SPEECH_SECONDS if kind == "speech_to_audio" else FAIR_WAIT_SECONDS)
+        )
+
+    def give_up(self, now: float, hung_up_on: bool = False) -> None:
+        if self._asked and (hung_up_on or self.patience(now) <= 0):
             self._observe(self._asked[0], inf)
         self._asked = None
 

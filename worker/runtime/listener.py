@@ -22,7 +22,7 @@ PRE_ROLL_WINDOWS = 10
 
 
 class Detector:
-    """It runs on callbacks, since each await would wait for a turn of the loop, which is long when it is busy."""
+    """It runs on callbacks, since each await costs a turn of the loop, and a busy loop's turns are long."""
 
     def __init__(self, model: Silero, strain: Strain) -> None:
         self._model, self._strain = model, strain

@@ -169,7 +169,7 @@ class Socket(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._connections.discard(self)
-        self._ws.parser.close()  # It refers back to the protocol, which would then wait for a full collection.
+        self._ws.parser.close()  # It refers back to the protocol, which only the collector could then free.
         for timer in (self._stalled, self._closing):
             if timer:
                 timer.cancel()

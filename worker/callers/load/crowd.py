@@ -129,6 +129,8 @@ class Crowd:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(leave_at - time.monotonic()):
                             await caller.follow(script)
+                    if time.monotonic() > end:
+                        await caller.await_answer()
                 finally:
                     self._live -= 1
         except BusyError:
