@@ -42,7 +42,7 @@ def voiced(scripts: list[list[Action]], model_dir: Path) -> list[list[Action]]:
     from worker.services.voices.piper import PiperModel
 
     voice = PiperModel.load(models.piper_voice(models.DEFAULT_VOICE, model_dir))
-    audio = {text: without_trailing_silence(voice.speak(voice.script(text))) for text in texts}
+    audio = {text: without_trailing_silence(voice.speak(voice.script(text))) for text in sorted(texts)}
     return [[a._replace(audio=audio[a.text]) if a.verb == "say" else a for a in script] for script in scripts]
 
 

@@ -36,6 +36,7 @@ class PiperModel:
 
     @classmethod
     def load(cls, weights: Path) -> "PiperModel":
+        onnxruntime.set_seed(1)  # Piper samples noise, and a seeded synthetic caller should sound the same.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         try:
