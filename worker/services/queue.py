@@ -22,11 +22,17 @@ class Need(IntEnum):
 
 # For each thread. Any further back, work that a caller is waiting for would miss its deadline anyway.
 MAX_AHEAD = {Need.NOW: 12, Need.SOON: 6, Need.LATER: 256}
+# Low enough to give way to the event loop. Any lower, and a busy neighbour would starve the models.
+NICENESS = 5
 
 
 def _yield_to_calls() -> None:
     if sys.platform == "linux":  # Elsewhere, priority belongs to the whole process.
-        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+        os.setpriority(
+            os.PRIO_PROCESS,
+            threading.get_native_id(),
+            os.getpriority(os.PRIO_PROCESS, os.getpid()) + NICENESS,
+        )
 
 
 class ModelQueue:
