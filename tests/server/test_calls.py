@@ -10,7 +10,7 @@ from tests.sounds import frames, hiss
 from worker.audio import codec
 from worker.call.session import Session
 from worker.callers.caller import Caller
-from worker.callers.script import from_keys
+from worker.callers.script import Action, from_keys
 from worker.graph.messages import Phrase
 from worker.runtime.live import LiveCall
 from worker.server.switchboard import stream_url
@@ -141,3 +141,14 @@ async def test_validate_over_http(api, tmp_path):
     assert "'${PATH}'" in error["message"]
     assert "line 1, column 2" in (await api.post("/graph-agent/validate", content="{")).text
     assert (await api.post("/graph-agent/validate", content=bytes(4_000_001))).status_code == 413
+
+
+async def test_a_caller_who_leaves_half_way_through_a_number_is_owed_no_answer(worker):
+    waits = []
+    caller = Caller(observe=lambda kind, seconds: waits.append(kind))
+    async with caller.dial(stream_url(worker.local_url, "twilio", "menu"), TOKEN):
+        await caller.agent_spoke.wait()
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(caller.follow([Action("press", "2" + "1" * 30 + "#")]), 0.5)
+        await caller.await_answer()
+    assert waits == ["first_audio"]

@@ -147,8 +147,12 @@ class Caller:
 
     async def _type(self, keys: str, due: float) -> float:
         self._narrate(self.now, f"pressed {keys}")
-        for key in keys:
-            self.press(key, due)
+        self._stopwatch.give_up(due)
+        for number, key in enumerate(keys, 1):
+            if number < len(keys):  # Half a number is owed no answer, even if the caller leaves there.
+                self._send(self.peer.key(key))
+            else:
+                self.press(key, due)
             await asyncio.sleep((due := due + KEY_GAP_SECONDS) - self.now)
         return due
 
