@@ -60,7 +60,6 @@ class Reply:
             if not self.begun:
                 self._playback.add(message, self._fallback() or [TROUBLE], now)
             self._playback.close(message)
-            self._message = None
             self._reset()
         else:
             return False
@@ -69,10 +68,10 @@ class Reply:
     def cancel(self) -> None:
         if self._message:
             self._playback.write_down(self._message, interrupted=True)
-            self._message = None
         self._reset()
 
     def _reset(self) -> None:
         self._jobs.cancel(self._job)
         self._jobs.cancel(self._preparing)
+        self._message = None
         self._job, self._held, self._failure, self.drafted, self.begun = 0, [], "", False, False

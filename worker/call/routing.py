@@ -43,6 +43,7 @@ class Routing:
 
     def routed(self, answer: Routed, step: Step) -> None:
         assert self.verdict
+        self._jobs.finish(answer.id)
         verdict, exit = self.verdict, step.intents.get(answer.intent or "")
         if answer.intent and not exit:
             self.failed(answer.id, "it chose an edge that was not offered")
@@ -52,13 +53,11 @@ class Routing:
             if verdict.values[name] is None:
                 self.failed(answer.id, f"it gave no usable value for {name!r}")
                 return
-        self._jobs.finish(answer.id)
         verdict.job, verdict.exit = 0, exit
         verdict.why = f"intent {exit.edge.wording!r}" if exit else "no intent matches"
 
     def failed(self, id: int, cause: str) -> None:
         if self.verdict and self.verdict.job == id:
-            self._jobs.finish(id)
             self.verdict.job, self.verdict.why, self.verdict.failed = 0, f"routing failed: {cause}", True
 
     def cancel(self) -> None:
