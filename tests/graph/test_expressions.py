@@ -74,7 +74,9 @@ def test_a_declared_type_converts_both_sides(actual, operator, value, declared, 
 )
 def test_logic(logic, values, expected):
     conditions = [Condition(variable="x", operator="eq", value=value) for value in values]
-    assert holds(Expression(logic=logic, conditions=conditions), lambda _: 1, {}) is expected
+    assert (
+        holds(Expression(logic=logic, conditions=conditions), [meets(c, 1) for c in conditions]) is expected
+    )
 
 
 @given(st.integers(), st.integers(), st.sampled_from([str, int]), st.sampled_from([str, int]))

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from worker.call.journal import Decision, Journal, Utterance
 from worker.call.position import Position
 from worker.call.prompts import Prompts
+from worker.call.secrecy import Press
 from worker.call.speaker import Speaker
 from worker.graph.agent import Exit, Step
 
@@ -27,7 +28,7 @@ class Course:
         self.position, self._speaker, self._prompts, self._journal = position, speaker, prompts, journal
         self.phase = Phase.ENTERED
         self.end_reason: str | None = None
-        self.keys: deque[str] = deque()  # Pressed, but not yet given to a node.
+        self.keys: deque[Press] = deque()  # Pressed, but not yet given to a node.
         self.now = 0.0
         self.caused_at = 0.0  # When the input that the next decision answers arrived.
 
@@ -63,10 +64,11 @@ class Course:
         self._speaker.reply.cancel()
         if self.position.enter(target, self.now):
             self.phase = Phase.ENTERED
-            self._journal.timeline.append(
-                Decision(
-                    self.now, origin, kind, reason, self._latency_ms, target, exit.number, exit.is_global
-                )
+            decision = self._decision(origin, kind, reason)
+            decision.to_node_id, decision.edge_index, decision.global_edge = (
+                target,
+                exit.number,
+                exit.is_global,
             )
         else:
             end_reason = "silence" if self.position.has_timed_out else "graph_loop"
@@ -79,12 +81,14 @@ class Course:
         self._speaker.playback.say(self._prompts.farewell(), self.step.node.id, self.now)
 
     def decide(self, kind: str, reason: str) -> None:
-        self._journal.timeline.append(Decision(self.now, self.step.node.id, kind, reason, self._latency_ms))
+        self._decision(self.step.node.id, kind, reason)
 
     def note(self, role: str, text: str) -> None:
         if text:
             self._journal.timeline.append(Utterance(self.now, role, self.step.node.id, text))
 
-    @property
-    def _latency_ms(self) -> float:
-        return round((self.now - self.caused_at) * 1000, 1)
+    def _decision(self, node_id: str, kind: str, reason: str) -> Decision:
+        latency_ms = round((self.now - self.caused_at) * 1000, 1)
+        decision = Decision(self.now, node_id, kind, reason, latency_ms, unmet=self.position.take_unmet())
+        self._journal.timeline.append(decision)
+        return decision

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from worker.graph.agent import edge_label
+
 SECRET = "[secret]"
 MAX_WARNINGS = 100
 
@@ -27,11 +29,12 @@ class Decision:
     edge_index: int | None = None
     global_edge: bool = False
     confidence: float | None = None
+    unmet: dict[str, str] = field(default_factory=dict)  # Rules that were tried, and what failed them.
 
     def __str__(self) -> str:
         if self.to_node_id is None:
             return f"{self.node_id}: {self.kind} ({self.reason})"
-        edge = f"{'global ' if self.global_edge else ''}edge {self.edge_index}"
+        edge = edge_label(self.edge_index, self.global_edge)
         return f"{self.node_id} -> {self.to_node_id}: {self.kind} {edge} ({self.reason})"
 
 

@@ -3,6 +3,7 @@
 from math import inf
 from typing import Literal, NamedTuple
 
+from worker.call.secrecy import DIGITS, Press, Secrecy
 from worker.graph.agent import Step
 from worker.graph.schema import CollectDigits
 
@@ -17,20 +18,21 @@ _FREE_ENTRY = CollectDigits(variable="dtmf_number", timeout_seconds=3)
 class Entry(NamedTuple):
     kind: Literal["named", "collected", "invalid", "number"]
     keys: str
-    rest: str = ""  # Keys that turned out to be for the next menu.
+    rest: tuple[Press, ...] = ()  # Keys that turned out to be for the next menu.
 
 
 class Keypad:
-    def __init__(self) -> None:
+    def __init__(self, secrecy: Secrecy) -> None:
+        self._secrecy = secrecy
         self.deadline = inf
         self.pressed_at = 0.0
-        self._typed = ""
+        self._presses: list[Press] = []
         self._flush_until = -inf
         self._spare_terminator, self._spare_until = "", -inf
 
     @property
     def typing(self) -> bool:
-        return bool(self._typed)
+        return bool(self._presses)
 
     def swallows(self, key: str, now: float) -> bool:
         """Whether a key is the tail of the last entry, and so must not touch the next prompt."""
@@ -40,27 +42,33 @@ class Keypad:
         spare, self._spare_terminator = self._spare_terminator, ""
         return key == spare and now < self._spare_until
 
-    def press(self, key: str, step: Step, now: float) -> Entry | None:
-        self._typed += key
+    def press(self, press: Press, step: Step, now: float) -> Entry | None:
+        self._presses.append(press)
         self.pressed_at = now
-        typed, form = self._typed, step.node.collect_digits or _FREE_ENTRY
+        key, typed, form = press.key, _keys(self._presses), step.node.collect_digits or _FREE_ENTRY
         # Where a number could follow, a global "0" has to wait and see.
         at_once = step.is_menu or not (step.node.collect_digits or step.converses)
+        stray = key not in DIGITS and (step.node.collect_digits or key in step.keys)
+        ends = stray or key == form.terminator or len(typed) == form.max_digits
         if at_once and typed in step.prefixes:
             self.deadline = now + MENU_GAP_SECONDS
-            return None
-        if step.is_menu or (at_once and typed in step.keys):
+        elif step.is_menu or (at_once and typed in step.keys) or ends:
             return self.finish(step, now)
-        stray = not key.isdigit() and (step.node.collect_digits or key in step.keys)
-        if stray or key == form.terminator or len(typed) == form.max_digits:
-            return self.finish(step, now)
-        self.deadline = now + form.timeout_seconds
+        else:
+            self.deadline = now + form.timeout_seconds
+        if not step.asks_secret:
+            self._secrecy.shown[press.number] = key
         return None
 
     def finish(self, step: Step, now: float) -> Entry:
-        typed, form = self._typed, step.node.collect_digits or _FREE_ENTRY
+        presses, form = self._presses, step.node.collect_digits or _FREE_ENTRY
         self.discard()
-        entry = _choose(typed, step) if step.is_menu else _read_number(typed, step, form)
+        typed = _keys(presses)
+        entry = _choose(presses, step) if step.is_menu else _read_number(typed, step, form)
+        if not step.asks_secret or (entry.kind == "named" and typed.startswith(entry.keys)):
+            self._secrecy.shown.update(presses[: len(presses) - len(entry.rest)])
+        else:
+            self._secrecy.entry = presses[-1].number
         if entry.kind == "invalid":
             self._flush_until = now + BURST_GAP_SECONDS
         # People end a number with # out of habit, even when we have already moved on.
@@ -70,24 +78,29 @@ class Keypad:
         return entry
 
     def discard(self) -> None:
-        self._typed, self.deadline = "", inf
+        self._presses, self.deadline = [], inf
 
     def stop_flushing(self) -> None:
         self._flush_until = -inf
 
 
-def _choose(typed: str, step: Step) -> Entry:
+def _keys(presses: list[Press]) -> str:
+    return "".join([press.key for press in presses])
+
+
+def _choose(presses: list[Press], step: Step) -> Entry:
+    typed = _keys(presses)
     for length in range(len(typed), 0, -1):
         if typed[:length] in step.keys:
-            return Entry("named", typed[:length], typed[length:].removeprefix("#"))
+            return Entry("named", typed[:length], tuple(presses[length + typed.startswith("#", length) :]))
     return Entry("invalid", typed)
 
 
 def _read_number(typed: str, step: Step, form: CollectDigits) -> Entry:
     digits = typed.removesuffix(form.terminator)
-    if step.node.collect_digits and digits.isdigit() and len(digits) >= form.min_digits:
+    if step.node.collect_digits and not digits.strip(DIGITS) and len(digits) >= form.min_digits:
         return Entry("collected", digits)
-    for keys in (typed, digits, digits.lstrip("0123456789")):
+    for keys in (typed, digits, digits.lstrip(DIGITS)):
         if keys in step.keys:
             return Entry("named", keys)
     return Entry("invalid" if step.node.collect_digits else "number", digits or typed)

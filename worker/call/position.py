@@ -1,19 +1,23 @@
 """Where a call is in its graph, how long it may stay, and which of the node's rules holds."""
 
 from collections import Counter
+from functools import partial
 
-from worker.call.journal import Journal
+from worker.call.journal import SECRET, Journal
+from worker.call.secrecy import Secrecy
 from worker.call.variables import Variables
 from worker.graph.agent import Agent, Exit
-from worker.graph.expressions import MISSING, describe, holds
+from worker.graph.expressions import MISSING, describe, holds, meets
+from worker.graph.schema import Condition
 
 # Entries to one node with no input in between. Any more is a loop with no way out.
 MAX_UNPROMPTED_VISITS = 5
 
 
 class Position:
-    def __init__(self, agent: Agent, variables: Variables, journal: Journal) -> None:
-        self._agent, self._variables, self._journal = agent, variables, journal
+    def __init__(self, agent: Agent, variables: Variables, journal: Journal, secrecy: Secrecy) -> None:
+        self._agent, self._variables, self._journal, self._secrecy = agent, variables, journal, secrecy
+        self._unmet: dict[str, str] = {}
         self.step = agent.steps[agent.graph.current_node_id]
         self.has_timed_out = False  # Since the last input.
         self._visits: Counter[str] = Counter()  # Since the last input.
@@ -69,25 +73,45 @@ class Position:
         counters.update({name: count + 1 for name, count in before.items()})
         chosen = self.choose(unconditional)
         counters.update(before)
+        self._unmet = {}
         return chosen is not None
 
     def choose(self, unconditional: bool = True) -> tuple[Exit, str] | None:
         """The first rule that holds, and that rule in words."""
+        asked: list[str] = []
         for exit in self.step.rules:
             edge = exit.edge
             if edge.expression and edge.conditions:
-                self._name_missing(exit)
-                if holds(edge.expression, self._variables.get, self._agent.graph.variable_types):
+                met = [self._meets(condition, asked) for condition in edge.conditions]
+                if holds(edge.expression, met):
                     return exit, describe(edge.expression, self._variables.is_secret)
+                failed = (condition for condition, ok in zip(edge.conditions, met, strict=True) if not ok)
+                self._unmet[exit.label] = ", ".join(dict.fromkeys(map(self._value_in_words, failed)))
             elif unconditional:
                 return exit, "no condition"
         return None
 
-    def _name_missing(self, exit: Exit) -> None:
-        for condition in exit.edge.conditions:
-            name, form = condition.variable, self.step.node.collect_digits
-            expected = "exists" in condition.operator or name[0] == "_" or (form and form.variable == name)
-            if not expected and self._variables.get(name) is MISSING:
-                self._journal.warn(
-                    f"A rule on node {self.step.node.id!r} needs the missing variable {name!r}."
-                )
+    def take_unmet(self) -> dict[str, str]:
+        """The rules that have failed since the last decision, each with the values that it met."""
+        unmet, self._unmet = self._unmet, {}
+        return unmet
+
+    def _meets(self, condition: Condition, asked: list[str]) -> bool:
+        name, node, value = condition.variable, self.step.node, self._variables.get(condition.variable)
+        being_collected = node.collect_digits and node.collect_digits.variable == name
+        if value is MISSING and not ("exists" in condition.operator or name[0] == "_" or being_collected):
+            self._journal.warn(f"A rule on node {node.id!r} needs the missing variable {name!r}.")
+        test = partial(meets, condition, value, self._agent.graph.variable_types.get(name))
+        if value is MISSING or "exists" in condition.operator or not self._variables.is_secret(name):
+            return test()
+        # It is known by its place, since the value that it compares with would give the secret away.
+        asked.append(label := f"{node.id}: {name} {condition.operator}")
+        return self._secrecy.outcome(
+            label + (f" ({n})" if (n := asked.count(label)) > 1 else ""), value, test
+        )
+
+    def _value_in_words(self, condition: Condition) -> str:
+        name, value = condition.variable, self._variables.get(condition.variable)
+        if value is MISSING:
+            return f"{name} is missing"
+        return f"{name} is {SECRET}" if self._variables.is_secret(name) else f"{name} is {value!r:.80}"

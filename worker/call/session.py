@@ -21,6 +21,7 @@ from worker.call.keypad import Entry, Keypad
 from worker.call.position import Position
 from worker.call.prompts import Prompts
 from worker.call.routing import Routing
+from worker.call.secrecy import Secrecy
 from worker.call.silence import Silence
 from worker.call.speaker import Speaker
 from worker.call.turns import Turns
@@ -42,18 +43,19 @@ class Session:
         has_model: bool = False,
     ) -> None:
         self.agent, self.run_id, self.started_at = agent, run_id, started_at
-        journal = self.journal = Journal()
+        self.parameters, self.has_model = parameters, has_model
+        journal, secrecy = self.journal, self.secrecy = Journal(), Secrecy()
         jobs = self._jobs = Jobs()
         variables = self._variables = Variables(agent, run_id, parameters)
         prompts = self._prompts = Prompts(agent.graph, variables, journal, has_model)
         speaker = self._speaker = Speaker(jobs, prompts, journal)
-        self._position = Position(agent, variables, journal)
+        self._position = Position(agent, variables, journal, secrecy)
         self._course = Course(self._position, speaker, prompts, journal)
         self._hearing = Hearing(jobs, speaker.playback)
         self._routing = Routing(jobs, prompts)
         self._turns = Turns(self._course, self._hearing, self._routing, speaker, variables, journal)
         self._events = Events(variables, journal)
-        self._keypad = Keypad()
+        self._keypad = Keypad(secrecy)
         self._silence = Silence()
 
     @property
@@ -82,6 +84,11 @@ class Session:
             return min(self._speaker.playback.deadline, self._jobs.deadline)
         waits = (self._speaker.deadline, self._jobs.deadline, self._turns.deadline, self._keypad.deadline)
         return min(self.agent.graph.task_config.call_terminate, self._silence_deadline, *waits)
+
+    @property
+    def speaking(self) -> bool:
+        """Whether there is something that we have yet to finish saying."""
+        return self._speaker.busy
 
     @property
     def awaits_caller(self) -> bool:
@@ -156,7 +163,9 @@ class Session:
                 self._time_out(now)
             case v.Connected():
                 self._start(now)
-            case v.Disconnected(reason):
+            case v.Disconnected(reason, cause):
+                if cause:
+                    self.journal.warn(f"The stream was dropped: {cause}.")
                 self._hang_up(self._course.end_reason or reason)
 
     def _record_answer(self, answer: v.Answer, now: float) -> None:
@@ -187,6 +196,7 @@ class Session:
                     self.journal.warn(f"The recogniser failed: {cause}.")
 
     def _record_key(self, key: str, now: float) -> None:
+        press = self.secrecy.press(key)
         protected = self._course.phase is Phase.LEAVING or (self._speaker.busy and self.step.protected)
         if protected or self._keypad.swallows(key, now):
             return
@@ -195,7 +205,7 @@ class Session:
         if not (verdict := self._routing.verdict) or verdict.words:
             self._turns.abandon()
         self._position.note_input()
-        self._course.keys.append(key)
+        self._course.keys.append(press)
 
     def _start(self, now: float) -> None:
         self._position.enter(self.step.node.id, now)
@@ -295,7 +305,7 @@ class Session:
             self._turns.answer("caller's turn")
             return
         form, name = self.step.node.collect_digits, entry.keys if entry.kind == "named" else entry.kind
-        secret = form is not None and self._variables.is_secret(form.variable) and entry.kind != "named"
+        secret = self.step.asks_secret and entry.kind != "named"
         course.note("keypad", SECRET if secret else entry.keys)
         self._variables.built_in["_last_event"] = f"dtmf:{name}"
         if not secret:

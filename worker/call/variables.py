@@ -7,10 +7,8 @@ from datetime import datetime
 from typing import Any
 
 from worker.graph.agent import Agent
-from worker.graph.built_ins import TIME_VARIABLES, is_reserved, zone
+from worker.graph.built_ins import RECIPIENT, TIME_VARIABLES, dotted, is_reserved, zone
 from worker.graph.expressions import MISSING
-
-_RECIPIENT = "recipient_data."
 
 
 class Variables:
@@ -18,8 +16,8 @@ class Variables:
 
     def __init__(self, agent: Agent, run_id: str, parameters: Mapping[str, Any]) -> None:
         graph = agent.graph
-        self._secrets = agent.secrets
-        given = graph.context_data | {name.removeprefix(_RECIPIENT): v for name, v in parameters.items()}
+        self.is_secret = agent.is_secret
+        given = graph.context_data | {name.removeprefix(RECIPIENT): v for name, v in parameters.items()}
         self._given = {name: value for name, value in given.items() if not name.startswith("_")}
         self._collected: dict[str, Any] = {}
         self._zone = zone(given.get("timezone"))
@@ -34,8 +32,8 @@ class Variables:
         self.language = self.built_in["detected_language"] = code or "en"
 
     def get(self, path: str) -> Any:
-        path = _dotted(path)
-        name = path.removeprefix(_RECIPIENT)
+        path = dotted(path)
+        name = path.removeprefix(RECIPIENT)
         if name in self.built_in:
             return self.built_in[name]
         if name in TIME_VARIABLES and self._zone:
@@ -45,9 +43,6 @@ class Variables:
 
     def speakable(self, path: str) -> Any:
         return MISSING if self.is_secret(path) else self.get(path)
-
-    def is_secret(self, path: str) -> bool:
-        return _dotted(path) in self._secrets
 
     def collect(self, name: str, value: Any) -> bool:
         """Keeps a value, unless its name belongs to a built-in."""
@@ -60,11 +55,7 @@ class Variables:
 
     @property
     def extracted(self) -> dict[str, Any]:
-        return {name: value for name, value in self._collected.items() if name not in self._secrets}
-
-
-def _dotted(path: str) -> str:
-    return path.replace("[", ".").replace("]", "")
+        return {name: value for name, value in self._collected.items() if not self.is_secret(name)}
 
 
 def _walk(values: dict[str, Any], path: str) -> Any:

@@ -1,74 +1,74 @@
-"""Everything that goes into a session (facts) and comes out of it (verbs)."""
+"""Everything that goes into a session (facts) and comes out of it (verbs).
 
-from dataclasses import dataclass, field
+Calls are logged in these very names and fields, so a change here is a change to that format.
+"""
+
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from worker.graph.messages import Phrase
 from worker.graph.schema import Parameter
 
 
-@dataclass(slots=True)
-class Connected:
+class _Named(Struct, tag=True, omit_defaults=True):
     pass
 
 
-@dataclass(slots=True)
-class KeyPressed:
-    key: str = field(repr=False)  # It may turn out to be part of a secret.
+class Connected(_Named):
+    pass
 
 
-@dataclass(slots=True)
-class SpeechStarted:
+class KeyPressed(_Named):
+    key: str
+
+    def __repr__(self) -> str:
+        return "KeyPressed()"  # It may turn out to be part of a secret.
+
+
+class SpeechStarted(_Named):
     """An utterance has begun, or has gone on after a pause."""
 
 
-@dataclass(slots=True)
-class SpeechPaused:
+class SpeechPaused(_Named):
     """The utterance may be over. Reported only while we `Listen`."""
 
 
-@dataclass(slots=True)
-class SpeechEnded:
+class SpeechEnded(_Named):
     pass
 
 
-@dataclass(slots=True)
-class EventReceived:
+class EventReceived(_Named):
     name: str
     properties: dict[str, Any] = field(default_factory=dict)
     id: str | None = None
 
 
-@dataclass(slots=True)
-class Played:
+class Played(_Named):
     """A clip's mark came back."""
 
     id: int
 
 
-@dataclass(slots=True)
-class Tick:
+class Tick(_Named):
     """The session's deadline has come."""
 
 
-@dataclass(slots=True)
-class Disconnected:
+class Disconnected(_Named):
     reason: str = "caller_hung_up"
+    cause: str = ""  # What was wrong with the stream, if we dropped it.
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(_Named):
     """News of the job with this id."""
 
     id: int
 
 
-@dataclass(slots=True)
 class Sending(Answer):
     """The first of a clip's audio is on its way, and the voice is still making the rest."""
 
 
-@dataclass(slots=True)
 class Sent(Answer):
     """A clip and its mark are on their way to the carrier. Sent is not heard."""
 
@@ -76,46 +76,32 @@ class Sent(Answer):
     whole: bool = True
 
 
-@dataclass(slots=True)
 class Transcribed(Answer):
     text: str
     language: str = ""
     sure: bool = True  # If not, a word or two may be a misheard "hmm".
 
 
-@dataclass(slots=True)
 class Routed(Answer):
     intent: str | None  # None means stay.
     arguments: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(slots=True)
 class Generated(Answer):
     sentence: str
 
 
-@dataclass(slots=True)
 class Finished(Answer):
     """The reply has no more sentences."""
 
 
-@dataclass(slots=True)
 class Failed(Answer):
     cause: str  # For the log and the result. It is never spoken.
 
 
-Input = (
-    Connected
-    | KeyPressed
-    | SpeechStarted
-    | SpeechPaused
-    | SpeechEnded
-    | EventReceived
-    | Played
-    | Tick
-    | Disconnected
-    | Answer
-)
+Act = KeyPressed | SpeechStarted | SpeechPaused | SpeechEnded | EventReceived | Disconnected
+News = Sending | Sent | Transcribed | Routed | Generated | Finished | Failed
+Input = Connected | Act | Played | Tick | News
 
 
 class Line(NamedTuple):
@@ -136,35 +122,30 @@ class Intent(NamedTuple):
     parameters: dict[str, Parameter]
 
 
-@dataclass(slots=True)
-class Job:
+class Job(_Named):
     """Work that goes on until its last `Answer`, a `Cancel`, or the end of the call."""
 
     id: int
 
 
-@dataclass(slots=True)
 class Say(Job):
     """Queue a clip and a mark behind those already sent."""
 
     phrase: Phrase
 
 
-@dataclass(slots=True)
 class Prepare(Job):
     """Render phrases that may be needed next. It has no answer."""
 
     phrases: list[Phrase]
 
 
-@dataclass(slots=True)
 class Transcribe(Job):
     """Give the words of the latest utterance so far. `final` means that the caller has paused."""
 
     final: bool
 
 
-@dataclass(slots=True)
 class Route(Job):
     sampling: Sampling
     lines: list[Line]
@@ -172,31 +153,26 @@ class Route(Job):
     intents: list[Intent]
 
 
-@dataclass(slots=True)
 class Generate(Job):
     sampling: Sampling
     lines: list[Line]
 
 
-@dataclass(slots=True)
-class Cancel:
+class Cancel(_Named):
     id: int
 
 
-@dataclass(slots=True)
-class Listen:
+class Listen(_Named):
     """Whether the utterance in progress may reach the recogniser. None does unless it is asked for."""
 
     on: bool
 
 
-@dataclass(slots=True)
-class StopSpeaking:
+class StopSpeaking(_Named):
     """Clear the carrier's buffer."""
 
 
-@dataclass(slots=True)
-class HangUp:
+class HangUp(_Named):
     """The last command of every call."""
 
     reason: str

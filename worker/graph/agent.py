@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from worker.graph.built_ins import RECIPIENT, dotted
 from worker.graph.expressions import as_number
 from worker.graph.messages import (
     APOLOGY,
@@ -31,6 +32,14 @@ class Exit(NamedTuple):
     number: int  # Its index among the node's edges, or among the global ones.
     is_global: bool
 
+    @property
+    def label(self) -> str:
+        return edge_label(self.number, self.is_global)
+
+
+def edge_label(number: int | None, is_global: bool) -> str:
+    return f"{'global ' if is_global else ''}edge {number}"
+
 
 def _ordered(edges: list[Edge], is_global: bool = False) -> list[Exit]:
     exits = (Exit(edge, number, is_global) for number, edge in enumerate(edges))
@@ -52,6 +61,7 @@ class Step:
         self.own = _ordered(node.edges)
         self.exits = self.own + (agent.global_exits if self.waits else [])
         self.is_menu = not node.collect_digits and any(edge.keys is not None for edge in node.edges)
+        self.asks_secret = bool(node.collect_digits and node.collect_digits.variable in agent.secrets)
         self.has_keypad = self.is_menu or bool(node.collect_digits)
         self.awaits_event = not self.has_keypad and any(e.condition_type == "event" for e in node.edges)
         self.converses = node.node_type == "llm" or any(e.condition_type == "llm" for e in node.edges)
@@ -93,9 +103,9 @@ class Step:
         """Whether speech is transcribed. Never while a secret is asked for, in case it is read aloud."""
         if self.is_router or not self.waits:
             return self.is_router and bool(self.intents)
-        secret = self.node.collect_digits and self.node.collect_digits.variable in self._agent.secrets
         has_rules = any(edge.condition_type != "event" for edge in self.node.edges)
-        return not secret and bool(self.converses or self.intents or (has_rules and not self.has_keypad))
+        wants_words = self.converses or self.intents or (has_rules and not self.has_keypad)
+        return bool(wants_words) and not self.asks_secret
 
     @property
     def routing_model(self) -> str:
@@ -189,6 +199,9 @@ class Agent:
     @cached_property
     def has_llm_nodes(self) -> bool:
         return any(node.node_type == "llm" for node in self.graph.nodes)
+
+    def is_secret(self, path: str) -> bool:
+        return dotted(path).removeprefix(RECIPIENT) in self.secrets
 
     def messages(self) -> Iterator[Message]:
         yield from (self.graph.agent_welcome_message, self.graph.task_config.call_hangup_message)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
+RECIPIENT = "recipient_data."
 UNDERSCORED = ("_total_turns", "_node_turns", "_silence_repeats", "_last_key", "_last_event")
 TIME_VARIABLES: dict[str, Callable[[datetime], int | str]] = {
     "current_hour": lambda time: time.hour,
@@ -25,6 +26,10 @@ _RESERVED = {
     "execution_id",
     *TIME_VARIABLES,
 }
+
+
+def dotted(path: str) -> str:
+    return path.replace("[", ".").replace("]", "")
 
 
 def is_reserved(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -16,9 +16,9 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 _ORDERS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 
 
-def holds(expression: Expression, lookup: Lookup, types: Mapping[str, VariableType]) -> bool:
-    results = (meets(c, lookup(c.variable), types.get(c.variable)) for c in expression.conditions)
-    return bool(expression.conditions) and (any if expression.logic == "or" else all)(results)
+def holds(expression: Expression, met: list[bool]) -> bool:
+    """`met` has the outcome of each condition."""
+    return bool(met) and (any if expression.logic == "or" else all)(met)
 
 
 def meets(condition: Condition, actual: Any, declared: VariableType | None = None) -> bool:

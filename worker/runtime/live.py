@@ -102,7 +102,7 @@ class LiveCall:
         finally:
             self._tasks.pop(job.id, None)
 
-    async def _answers(self, job: v.Job) -> AsyncGenerator[v.Answer, None]:
+    async def _answers(self, job: v.Job) -> AsyncGenerator[v.News, None]:
         match job:
             case v.Say():
                 yield await self._say(job)

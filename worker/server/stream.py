@@ -74,8 +74,7 @@ class Stream(Socket):
 
     def on_fault(self, cause: str) -> None:
         if self._call:
-            self._call.session.journal.warn(f"The stream was dropped: {cause}.")
-            self._call.feed(Disconnected("stream_error"))
+            self._call.feed(Disconnected("stream_error", cause))
         else:
             log.warning("stream refused: %s", cause)
 

@@ -39,7 +39,7 @@ class Mind:
     router: Router | None = None
     writer: Writer | None = None
 
-    async def answers(self, job: v.Route | v.Generate) -> AsyncGenerator[v.Answer, None]:
+    async def answers(self, job: v.Route | v.Generate) -> AsyncGenerator[v.News, None]:
         if isinstance(job, v.Route):
             assert self.router
             yield await self.router.route(job)
