@@ -41,6 +41,7 @@ SHOWN = (
 SHOWN += ("gaps", "unanswered", "failed", "refused", "vad_lag_p99", "cpu_percent", "cpu_ms_per_call_second")
 SHOWN += ("memory_kb_per_call",)
 
+options = argparse.Namespace(seconds=15)
 scratch = tempfile.TemporaryDirectory()
 FILES = Path(scratch.name)
 NODES = [
@@ -259,7 +260,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (keypad, noisy, overload, generator, churn, spoken, embedded)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; all of them if none")
-    parser.add_argument("--seconds", type=int, default=15)
+    parser.add_argument("--seconds", type=int, default=options.seconds)
     parser.add_argument("--spoken-steps", type=int, nargs="+", default=[250, 300, 350])
     parser.add_argument("--pipecat-venv", type=Path, default=MODEL_DIR.parent / "pipecat-1.15.0")
     options = parser.parse_args()

@@ -26,17 +26,19 @@ class Worker:
     process: psutil.Process
     api: httpx.Client
     url: str
+    folder: Path
 
     def result(self, call_id: str) -> dict[str, Any]:
         return self.api.get(f"/v1/call/{call_id}").raise_for_status().json()
 
 
 @contextmanager
-def serving(graph: dict[str, Any], *flags: str, **variables: str) -> Iterator[Worker]:
+def serving(graph: dict[str, Any], *flags: str, prelude: str = "", **variables: str) -> Iterator[Worker]:
     """`dialgraph serve` with its defaults: voice detection, tokens, the log and the store."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
         Path(folder, "agent.json").write_text(json.dumps(graph))
-        command = [sys.executable, "-m", "worker", "serve", "agent.json", "--port=0", *flags]
+        program = f"{prelude}\nfrom worker.cli.main import main; main()"
+        command = [sys.executable, "-c", program, "serve", "agent.json", "--port=0", *flags]
         environment = os.environ | {"DIALGRAPH_API_TOKEN": TOKEN, "DIALGRAPH_STREAM_TOKEN": TOKEN} | variables
         os.sched_setaffinity(0, {WORKER_CORE})
         with psutil.Popen(
@@ -48,7 +50,7 @@ def serving(graph: dict[str, Any], *flags: str, **variables: str) -> Iterator[Wo
                     sys.exit(Path(log.name).read_text())
                 base, headers = banner.split()[-1], {"Authorization": f"Bearer {TOKEN}"}
                 with httpx.Client(base_url=base, headers=headers, trust_env=False) as api:
-                    yield Worker(process, api, stream_url(base, "twilio", "agent"))
+                    yield Worker(process, api, stream_url(base, "twilio", "agent"), Path(folder))
             finally:
                 process.terminate()
 

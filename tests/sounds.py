@@ -3,6 +3,7 @@
 import numpy as np
 
 from worker.audio import codec
+from worker.callers import line
 
 
 def wire(samples):
@@ -23,7 +24,7 @@ def tones(seconds, *hertz, level=0.2):
 
 
 def over_hiss(audio, level):
-    return wire(samples(audio) + np.random.default_rng(2).normal(0, level, len(audio)))
+    return line.over_hiss(audio, 20 * np.log10(level), seed=2)
 
 
 def frames(audio, size=160):

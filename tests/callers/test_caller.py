@@ -2,12 +2,12 @@ import pytest
 
 from worker import UserError
 from worker.audio import codec
-from worker.callers import script
 from worker.callers.earpiece import Earpiece
-from worker.callers.script import Action
 from worker.callers.twilio import TwilioPeer
 from worker.carriers.wire import StreamError
 from worker.cli.call import credentials
+from worker.simulate import script
+from worker.simulate.script import Action
 
 
 def test_marks_return_at_playout_time():
@@ -38,7 +38,7 @@ def test_scripts_keep_leading_zeros(tmp_path):
     (path := tmp_path / "s.yaml").write_text(
         "- listen\n- press: 007#\n- wait: 1.5\n- press: 010\n", "utf-8-sig"
     )
-    assert script.load(path) == [
+    assert script.load(path)[0].steps == [
         Action("listen"),
         Action("press", "007#"),
         Action("wait", "", 1.5),

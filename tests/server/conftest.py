@@ -1,6 +1,6 @@
 import asyncio
 import json
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 
 import httpx
 import pytest
@@ -10,6 +10,9 @@ from tests.graphs import agent, graph, key, static
 from worker.callers.twilio import TwilioPeer
 from worker.cli.options import MODEL_DIR
 from worker.cli.startup import warmed_up
+from worker.records.rerun import rerun
+from worker.records.search import Filter
+from worker.records.store import Store
 from worker.server.run import Settings, running
 from worker.server.switchboard import stream_url
 from worker.services.catalogue import Catalogue
@@ -50,6 +53,10 @@ async def worker(settings, agents, catalogue, silero):
     kits = list(map(catalogue.kit, agents))
     async with warmed_up(kits, catalogue), running(settings, kits, silero) as worker:
         yield worker
+    # Whatever a test has put its calls through, they replay.
+    with closing(Store(settings.data_dir)) as store:
+        for recording in store.recordings(store.ids(Filter())):
+            assert (recording.problem, rerun(recording).difference) == ("", "")
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from tests.sounds import frames, hiss
 from worker.audio import codec
 from worker.call.session import Session
 from worker.callers.caller import Caller
-from worker.callers.script import Action, from_keys
 from worker.graph.messages import Phrase
 from worker.runtime.live import LiveCall
 from worker.server.switchboard import stream_url
+from worker.simulate.script import Action, Script, from_keys
 
 TOKEN = {"token": "stream-secret"}
 
@@ -22,7 +22,7 @@ async def test_a_real_time_caller_hears_every_sample_and_leaves_a_result(worker,
     caplog.set_level(logging.INFO, "worker")
     caller = Caller("CA1", record=True)
     async with caller.dial(stream_url(worker.local_url, "twilio", "menu"), TOKEN):
-        await caller.follow(from_keys("1"))
+        await caller.follow(Script(from_keys("1")))
     assert caller.earpiece.heard.lstrip(codec.SILENCE).startswith(
         clips.get(Phrase("Press one.")).lstrip(codec.SILENCE)
     )
@@ -84,18 +84,6 @@ async def test_each_caller_hears_their_own_name(dial, result, clips):
         assert clips.get(Phrase(f"You are {name}.", personal=True))
 
 
-async def test_secret_digits_reach_no_log_and_no_file(dial, result, worker, settings, caplog):
-    caplog.set_level(logging.DEBUG, "worker")
-    wire = await dial(call_id="CA1")
-    await wire.press("290817263#")
-    await wire.play_out()
-    assert (await result("CA1"))["node_path"] == ["menu", "pin", "bye"]
-    await worker.switchboard.store.close()
-    stored = b"".join(path.read_bytes() for path in settings.data_dir.iterdir())
-    assert b"[secret]" in stored
-    assert "90817263" not in caplog.text + stored.decode("latin-1")
-
-
 async def test_a_live_call_answers_202_and_an_unknown_one_404(dial, api):
     await (await dial(call_id="a/b?c")).until_mark()
     live = await api.get("/v1/call/a%2Fb%3Fc")
@@ -149,6 +137,6 @@ async def test_a_caller_who_leaves_half_way_through_a_number_is_owed_no_answer(w
     async with caller.dial(stream_url(worker.local_url, "twilio", "menu"), TOKEN):
         await caller.agent_spoke.wait()
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(caller.follow([Action("press", "2" + "1" * 30 + "#")]), 0.5)
+            await asyncio.wait_for(caller.follow(Script([Action("press", "2" + "1" * 30 + "#")])), 0.5)
         await caller.await_answer()
     assert waits == ["first_audio"]

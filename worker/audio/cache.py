@@ -33,7 +33,7 @@ class DiskCache:
 
     def put(self, path: Path, audio: bytes) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        with draft(path, codec.wav(codec.decode(audio))) as finished:
+        with draft(path, [codec.wav(codec.decode(audio))]) as finished:
             finished.replace(path)
 
     def trim(self) -> None:

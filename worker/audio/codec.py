@@ -29,11 +29,20 @@ def from_samples(samples: Samples, rate: int) -> bytes:
     return encode((np.clip(resampled, -1, 1) * 32767).astype(np.int16).tobytes())
 
 
-def wav(pcm: bytes) -> bytes:
+def wav(pcm: bytes, channels: int = 1) -> bytes:
     with wave.open(buffer := io.BytesIO(), "wb") as file:
-        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.setparams((channels, 2, RATE, 0, "NONE", ""))
         file.writeframes(pcm)
     return buffer.getvalue()
+
+
+def stereo_wav(left: bytes, right: bytes) -> bytes:
+    both = np.full((max(len(left), len(right)), 2), SILENCE[0], np.uint8)
+    both[: len(left), 0], both[: len(right), 1] = (
+        np.frombuffer(left, np.uint8),
+        np.frombuffer(right, np.uint8),
+    )
+    return wav(decode(both.tobytes()), channels=2)
 
 
 def to_samples(pcm: bytes) -> Samples:

@@ -1,13 +1,15 @@
 """A synthetic caller, which behaves on the socket as the carrier does."""
 
 import asyncio
+import json
 import random
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from functools import cache
-from itertools import repeat
+from itertools import chain, repeat
+from typing import Any
 
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -15,15 +17,15 @@ from websockets.frames import CloseCode, Frame, Opcode
 
 from worker import UserError
 from worker.audio import codec
+from worker.call.secrecy import HIDDEN
 from worker.callers.earpiece import Earpiece
 from worker.callers.line import FRAME_BYTES, frames
 from worker.callers.metronome import FRAME_MS, Metronome
-from worker.callers.script import Action
 from worker.callers.stopwatch import FAIR_WAIT_AFTER_SPEECH_SECONDS, PROMPT_GAP_SECONDS, Observer, Stopwatch
 from worker.callers.twilio import TwilioPeer
 from worker.carriers.wire import StreamError
+from worker.simulate.script import KEY_GAP_SECONDS, Action, Script
 
-KEY_GAP_SECONDS = 0.15
 SECONDS_BETWEEN_STALLS = 1
 
 
@@ -70,14 +72,15 @@ class Caller:
 
     @asynccontextmanager
     async def dial(
-        self, url: str, parameters: dict[str, str], due: float | None = None
+        self, url: str, parameters: dict[str, Any], due: float | None = None
     ) -> AsyncIterator[None]:
         """Holds the call inside the block, which is cut short if the agent hangs up."""
         self._zero = due or time.monotonic()
         await self._connect(url)
         self._transport = self._socket.transport
         self._stopwatch.ask("first_audio", 0)
-        for message in self.peer.opening(parameters):
+        texts = {name: x if isinstance(x, str) else json.dumps(x) for name, x in parameters.items()}
+        for message in self.peer.opening(texts):
             self._send(message)
         self._metronome.add(self._beat, slot := self._rng.randrange(FRAME_MS))
         self._on_the_line = True
@@ -98,20 +101,26 @@ class Caller:
             await receiver
         self._narrate(self.now, "the agent hung up" if line.expired() else "hung up")
 
-    async def follow(self, script: list[Action]) -> None:
+    async def follow(self, script: Script) -> None:
         """Unless the script hangs up, stays on the line after it. Being late moves nothing else."""
-        due, steps = self.now, deque(script)
+        due, steps, track = self.now, deque(script.steps), script.track
+        pieces = (track[at : at + FRAME_BYTES] for at in range(0, len(track) - FRAME_BYTES + 1, FRAME_BYTES))
+        self.microphone = chain(pieces, self.microphone) if track else self.microphone
         while steps:
             action = steps.popleft()
             if action.verb == "hangup":
                 return
             if action.verb == "repeat":
-                steps = deque(script)
-            elif action.verb == "wait":
-                due += self._rng.uniform(action.seconds, action.up_to or action.seconds)
+                steps = deque(script.steps)
+            elif action.verb in ("wait", "at"):
+                if "into" in action.details:
+                    await self.agent_spoke.wait()
+                    due = self.now
+                seconds = self._rng.uniform(action.seconds, action.up_to or action.seconds)
+                due = seconds + (due if action.verb == "wait" else 0)
                 await asyncio.sleep(due - self.now)
-            elif action.verb == "press":
-                due = await self._type(action.keys, due)
+            elif action.verb in ("press", "tap"):
+                due = await self._type(action.keys.replace(HIDDEN, "0"), due, is_timed=action.verb == "press")
             else:
                 await self._take_time(action)
                 due = self.now
@@ -120,9 +129,12 @@ class Caller:
     async def listen(self) -> None:
         """Waits for the agent to say something new, and to finish."""
         await self.agent_spoke.wait()
+        await self._hear_out()
+        self.agent_spoke.clear()
+
+    async def _hear_out(self) -> None:
         while (quiet_at := self.earpiece.playing_until + PROMPT_GAP_SECONDS) > self.now:
             await asyncio.sleep(min(quiet_at - self.now, PROMPT_GAP_SECONDS))
-        self.agent_spoke.clear()
 
     async def await_answer(self) -> None:
         """Gives the latest input its fair chance of an answer."""
@@ -145,11 +157,12 @@ class Caller:
         if due > self.earpiece.playing_until:
             self.agent_spoke.clear()
 
-    async def _type(self, keys: str, due: float) -> float:
+    async def _type(self, keys: str, due: float, is_timed: bool) -> float:
         self._narrate(self.now, f"pressed {keys}")
         self._stopwatch.give_up(due)
         for number, key in enumerate(keys, 1):
-            if number < len(keys):  # Half a number is owed no answer, even if the caller leaves there.
+            # Half a number is owed no answer, even if the caller leaves there.
+            if number < len(keys) or not is_timed:
                 self._send(self.peer.key(key))
             else:
                 self.press(key, due)
@@ -160,8 +173,17 @@ class Caller:
         if action.audio:
             self._narrate(self.now, f"{action.verb}s {action.text}")
             await self.say(action.audio)
-            return
-        await self.listen()
+        elif action.verb == "spoke":
+            self._ask("speech_to_audio", self.now)
+        elif action.verb == "event":
+            raise UserError(
+                f"The script sends the event {action.text!r}, which only `dialgraph test` can do."
+            )
+        elif action.verb == "expect":  # Nodes cannot be seen from here, but the wait is the same.
+            await self.await_answer()
+            await self._hear_out()
+        else:
+            await self.listen()
         if action.verb == "silence":
             if action.seconds:
                 self._stopwatch.ask("silence_error", self.earpiece.playing_until + action.seconds)

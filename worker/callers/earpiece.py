@@ -4,21 +4,24 @@ from collections import deque
 from math import inf
 
 from worker.audio import codec
+from worker.audio.playout import Playout
 
 
 class Earpiece:
-    __slots__ = ("_marks", "heard", "next_mark_at", "playing_until")
+    __slots__ = ("_marks", "_playout", "next_mark_at", "playing_until")
 
     def __init__(self, record: bool) -> None:
         self.playing_until, self.next_mark_at = 0.0, inf
-        self.heard = bytearray() if record else None
+        self._playout = Playout() if record else None
         self._marks: deque[tuple[float, str]] = deque()
 
+    @property
+    def heard(self) -> bytearray | None:
+        return self._playout.audio if self._playout else None
+
     def play(self, audio: bytes, now: float) -> None:
-        if self.heard is not None:
-            if now > self.playing_until:
-                self.heard += codec.SILENCE * (round(now * codec.RATE) - len(self.heard))
-            self.heard += audio
+        if self._playout:
+            self._playout.play(audio, now)
         self.playing_until = max(self.playing_until, now) + len(audio) / codec.RATE
 
     def mark(self, name: str) -> None:
@@ -30,8 +33,8 @@ class Earpiece:
         self.playing_until = min(self.playing_until, now)
         self._marks = deque((now, name) for _, name in self._marks)
         self.next_mark_at = now
-        if self.heard is not None:
-            del self.heard[round(now * codec.RATE) :]
+        if self._playout:
+            self._playout.clear(now)
 
     def due_marks(self, now: float) -> list[str]:
         names = []

@@ -5,9 +5,9 @@ import time
 
 from worker.call import vocabulary as v
 from worker.call.session import Session
-from worker.callers.script import Action
 from worker.graph.agent import Agent, Step
 from worker.graph.schema import KEYS
+from worker.simulate.script import Action
 from worker.simulate.virtual import VirtualCall
 
 MAX_MOVES = 12

@@ -1,16 +1,21 @@
 """`dialgraph call`."""
 
 import asyncio
+import sys
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+import httpx2
 import uvloop
 
 from worker import UserError
 from worker.audio.files import write_wav
-from worker.callers import script
+from worker.callers import sources
 from worker.callers.caller import Caller
+from worker.cli.timeline import printable
 from worker.server.tokens import Kind, read_token, token_path
+from worker.simulate import script
 
 
 def credentials(url: str, stream_token: str, data_dir: Path) -> dict[str, str]:
@@ -32,22 +37,41 @@ def local_token(url: str, data_dir: Path, kind: Kind) -> str:
     return read_token(data_dir, kind) if is_local and token_path(data_dir, kind).exists() else ""
 
 
-def read_script(keys: str, lines: list[str], path: Path | None, model_dir: Path) -> list[script.Action]:
+def http_base(stream_url: str) -> str:
+    parts = urlsplit(stream_url)
+    host, prefix = parts.netloc.rpartition("@")[2], parts.path.partition("/stream/")[0]
+    return f"http{parts.scheme.removeprefix('ws')}://{host}{prefix}"
+
+
+def fetch_result(url: str, run_id: str, api_token: str) -> dict[str, Any]:
+    address, headers = f"{http_base(url)}/v1/call/{run_id}", {"Authorization": f"Bearer {api_token}"}
+    try:
+        return dict(httpx2.get(address, headers=headers, trust_env=False).raise_for_status().json())
+    except (httpx2.HTTPError, ValueError) as error:
+        raise UserError(f"Cannot fetch the call's result: {str(error).splitlines()[0]}") from error
+
+
+def read_script(keys: str, lines: list[str], path: Path | None, model_dir: Path) -> script.Script:
     if sum(map(bool, (keys, lines, path))) > 1:
         raise UserError("Give only one of --keys, --say and --script. A script can mix keys and words.")
-    steps = script.load(path) if path else script.from_keys(keys) if keys else script.from_lines(lines)
-    return script.voiced([steps], model_dir)[0]
+    steps = script.from_keys(keys) if keys else script.from_lines(lines)
+    first, *others = sources.load(path) if path else [script.Script(steps)]
+    if others:
+        print(f"{path} has {1 + len(others)} scripts. This call follows the first.", file=sys.stderr)
+    return script.voiced([first], model_dir)[0]
 
 
-def run(
-    url: str, parameters: dict[str, str], steps: list[script.Action], save: Path | None, timeout: float
-) -> None:
+def run(url: str, parameters: dict[str, str], steps: script.Script, save: Path | None, timeout: float) -> str:
+    """Returns the call's id."""
+
     async def converse() -> None:
-        async with asyncio.timeout(timeout), caller.dial(url, parameters):
+        async with asyncio.timeout(timeout), caller.dial(url, steps.variables | parameters):
             print(f"run_id {caller.peer.call_id}", flush=True)
             await caller.follow(steps)
 
-    caller = Caller(record=bool(save), narrate=lambda at, what: print(f"{at:6.1f} s  {what}", flush=True))
+    caller = Caller(
+        record=bool(save), narrate=lambda at, what: print(f"{at:6.1f} s  {printable(what)}", flush=True)
+    )
     if save:
         save.touch()  # Fails now, rather than after the call.
     try:
@@ -59,3 +83,4 @@ def run(
     finally:
         if save and caller.earpiece.heard:
             write_wav(save, bytes(caller.earpiece.heard))
+    return caller.peer.call_id

@@ -7,7 +7,6 @@ import uvloop
 
 from worker import UserError
 from worker.audio.files import write_wav
-from worker.callers import script
 from worker.callers.caller import Caller
 from worker.cli import startup
 from worker.cli.timeline import Timeline
@@ -15,6 +14,7 @@ from worker.cli.validate import load_agents
 from worker.server.run import Settings, Worker, running
 from worker.server.switchboard import CARRIER, stream_url
 from worker.services.catalogue import Catalogue
+from worker.simulate import script
 
 
 def run(graph: Path, catalogue: Catalogue, data_dir: Path, save: Path | None) -> None:
@@ -23,17 +23,17 @@ def run(graph: Path, catalogue: Catalogue, data_dir: Path, save: Path | None) ->
             await _call(worker, graph.stem, caller, steps)
 
     kits, vad = startup.equip(load_agents([graph]), catalogue)
-    (steps,) = script.voiced([script.load(graph.with_suffix(".call.yaml"))], catalogue.model_dir)
+    (steps,) = script.voiced(script.load(graph.with_suffix(".call.yaml")), catalogue.model_dir)
     settings, caller = Settings("127.0.0.1", 0, data_dir).with_tokens(), Caller(record=bool(save))
     uvloop.run(demonstrate())
-    cue = "last word" if any(step.audio for step in steps) else "key"
+    cue = "last word" if any(step.audio for step in steps.steps) else "key"
     print(f"Slowest {cue} to first audio: {max(caller.answer_seconds[1:]) * 1000:.1f} ms")
     if save and caller.earpiece.heard:
         write_wav(save, bytes(caller.earpiece.heard))
     print(f"\nTry it yourself: dialgraph chat {graph}")
 
 
-async def _call(worker: Worker, agent: str, caller: Caller, steps: list[script.Action]) -> None:
+async def _call(worker: Worker, agent: str, caller: Caller, steps: script.Script) -> None:
     url, switchboard = stream_url(worker.local_url, CARRIER, agent), worker.switchboard
     print(f"Calling {url} in real time, as Twilio would.\n")
     async with caller.dial(url, {"token": switchboard.stream_token}):

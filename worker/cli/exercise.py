@@ -18,7 +18,7 @@ def call(
         list[str] | None, typer.Option(help="Words to say after a prompt. Repeat it for each.")
     ] = None,
     script: Annotated[
-        Path | None, typer.Option(help="A YAML list of listen, press, say, play, wait and hangup.")
+        Path | None, typer.Option(help="A YAML script, a recording, a WAV or a capture.")
     ] = None,
     var: o.Variables = None,
     save: o.Save = None,

@@ -4,8 +4,8 @@ import json
 import random
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from rich.console import Console
 from rich.table import Table
@@ -13,14 +13,14 @@ from rich.text import Text
 
 from worker import UserError
 from worker.audio import codec
-from worker.callers import line, script
+from worker.callers import line, sources
 from worker.callers.load import trial, views, watch
 from worker.callers.load.crowd import Plan
 from worker.callers.load.report import FIGURES, Report
-from worker.callers.script import Action
 from worker.callers.wander import wander
-from worker.cli.call import local_token
+from worker.cli.call import http_base, local_token
 from worker.cli.validate import load_agents
+from worker.simulate.script import Action, Script, voiced
 
 WANDERINGS = 200
 BACKGROUND_SECONDS = 10
@@ -32,31 +32,37 @@ CAPACITY_LIMITS |= {"first_audio_p99": 2000, "speech_to_audio_p99": 2000}
 
 def scripts(
     files: list[str], graph: Path | None, variables: dict[str, str], seed: int
-) -> list[tuple[list[Action], float]]:
+) -> list[tuple[Script, float]]:
     if bool(files) == bool(graph):
         raise UserError("Give --graph for callers who wander it, or else one or more --script.")
     if graph:
         agent, rng = load_agents([graph])[0], random.Random(seed)
-        return [(wander(agent, variables, rng), 1) for _ in range(WANDERINGS)]
+        return [(Script(wander(agent, variables, rng)), 1) for _ in range(WANDERINGS)]
     weighted = [re.fullmatch(r"(.+):(\d+\.?\d*)", file) or [file, file, "1"] for file in files]
     if not any(float(match[2]) for match in weighted):
         raise UserError("At least one script needs a weight above 0.")
-    return [(script.load(Path(match[1])), float(match[2])) for match in weighted]
+    loaded = [(sources.load(Path(match[1])), float(match[2])) for match in weighted]
+    return [(script, weight / len(scripts)) for scripts, weight in loaded for script in scripts]
 
 
 def on_the_line(
-    mix: list[list[Action]], noise_dbfs: float, chatter: float, model_dir: Path
-) -> tuple[list[list[Action]], list[bytes]]:
+    mix: list[Script], noise_dbfs: float, chatter: float, model_dir: Path
+) -> tuple[list[Script], list[bytes]]:
     """The scripts with their speech over hiss, and the frames that go in between."""
-    *mix, talk = script.voiced([*mix, [Action("say", text=CHATTER)] if chatter else []], model_dir)
+
+    def adapted(action: Action) -> Action:
+        # Talk holds the silence timer, so there is nothing to time it against.
+        seconds = 0 if chatter and action.verb == "silence" else action.seconds
+        return action._replace(audio=noisy.get(action.audio, b""), seconds=seconds)
+
+    *mix, talk = voiced([*mix, Script([Action("say", text=CHATTER)] if chatter else [])], model_dir)
     size = BACKGROUND_SECONDS * codec.RATE
-    background = (talk[0].audio * 3 if talk else b"")[: int(chatter * size)].ljust(size, codec.SILENCE)
-    noisy = {
-        audio: line.over_hiss(audio, noise_dbfs) for audio in {a.audio for each in mix for a in each} if audio
-    }
-    mix = [[action._replace(audio=noisy.get(action.audio, b"")) for action in each] for each in mix]
-    if chatter:  # Talk holds the silence timer, so there is nothing to time it against.
-        mix = [[a._replace(seconds=0) if a.verb == "silence" else a for a in each] for each in mix]
+    background = (talk.steps[0].audio * 3 if chatter else b"")[: int(chatter * size)].ljust(
+        size, codec.SILENCE
+    )
+    speech = {action.audio for script in mix for action in script.steps if action.audio}
+    noisy = {audio: line.over_hiss(audio, noise_dbfs) for audio in speech}
+    mix = [replace(script, steps=list(map(adapted, script.steps))) for script in mix]
     return mix, line.frames(line.over_hiss(background, noise_dbfs))
 
 
@@ -72,9 +78,7 @@ def watcher(url: str, pid: int | None, api_token: str, data_dir: Path) -> watch.
         return watch.by_pid(pid)
     if not (token := api_token or local_token(url, data_dir, "api")):
         return lambda: None
-    parts = urlsplit(url)
-    base = f"http{parts.scheme.removeprefix('ws')}://{parts.netloc.rpartition('@')[2]}"
-    return watch.by_metrics(f"{base}{parts.path.partition('/stream/')[0]}/metrics", token)
+    return watch.by_metrics(f"{http_base(url)}/metrics", token)
 
 
 def run(

@@ -9,7 +9,7 @@ from typing import Annotated, cast
 import typer
 
 from worker import UserError
-from worker.cli import exercise
+from worker.cli import exercise, review
 from worker.cli import options as o
 
 app = typer.Typer(
@@ -49,6 +49,8 @@ def serve(
     public_url: o.PublicUrl = "",
     max_calls: o.MaxCalls = 0,
     data_dir: o.DataDir = o.DATA_DIR,
+    record_audio: o.RecordAudio = False,
+    keep_days: o.KeepDays = 0,
     audio_cache: o.AudioCache = o.AUDIO_CACHE,
     model_dir: o.ModelDir = o.MODEL_DIR,
     voice: o.Voices = None,
@@ -63,9 +65,8 @@ def serve(
     from worker.server.run import Settings
     from worker.services.catalogue import Catalogue
 
-    settings = Settings(
-        host, port, data_dir, api_token, stream_token, twilio_auth_token, public_url, max_calls
-    )
+    tokens = api_token, stream_token, twilio_auth_token
+    settings = Settings(host, port, data_dir, *tokens, public_url, max_calls, record_audio, keep_days)
     catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model)
     serve.run(settings, validate.load_agents(graphs or [o.EXAMPLES]), catalogue)
 
@@ -111,6 +112,7 @@ def chat(
 
 
 app.add_typer(exercise.app)
+app.add_typer(review.app)
 
 
 @app.command()

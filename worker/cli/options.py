@@ -60,7 +60,9 @@ PublicUrl = Annotated[str, _setting("public-url", "Where carriers reach us.", ca
 MaxCalls = Annotated[
     int, _setting("max-calls", "Refuse calls past this many. With 0, only load decides.", min=0)
 ]
-DataDir = Annotated[Path, _setting("data-dir", "The folder for results and generated tokens.")]
+DataDir = Annotated[Path, _setting("data-dir", "The folder for calls and generated tokens.")]
+RecordAudio = Annotated[bool, _setting("record-audio", "Record both sides' audio. Callers must consent.")]
+KeepDays = Annotated[float, _setting("keep-days", "Delete calls older than this. 0 keeps them all.", min=0)]
 AudioCache = Annotated[Path, _setting("audio-cache", "The folder for rendered speech.")]
 ModelDir = Annotated[Path, _setting("model-dir", "The folder for downloaded models.")]
 Voices = Annotated[

@@ -17,6 +17,9 @@ _KEY_EVENT = re.compile(r"dtmf(?:[:_]([0-9*#A-D]{1,64}|invalid|collected))?")
 # Marks a field that loads but changes nothing, so that validation can say so.
 NO_EFFECT = object()
 Ignored = Annotated[Any, NO_EFFECT]
+# Marks a field that can hold a credential, and so is left out of recordings.
+PRIVATE = object()
+Private = Annotated[str, PRIVATE]
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 # Five thousand characters is about six minutes of speech, and a carrier buffers ten.
@@ -199,14 +202,14 @@ class Tool(Model):
 
 
 class ToolParams(Model):
-    url: str = ""
+    url: Private = ""
     method: str = "POST"
-    param: Any = None
-    headers: dict[str, Any] | str = {}
-    api_token: str = Field("", repr=False)
+    param: Annotated[Any, PRIVATE] = None
+    headers: Annotated[dict[str, Any] | str, PRIVATE] = {}
+    api_token: Private = Field("", repr=False)
     pre_call_message: Message = ""
-    pre_call_webhook_url: str = ""
-    pre_call_webhook_param: Any = None
+    pre_call_webhook_url: Private = ""
+    pre_call_webhook_param: Annotated[Any, PRIVATE] = None
     scope: Literal["global", "node"] = "global"
     nodes: list[str] = []
 
@@ -223,7 +226,7 @@ class ApiTools(Model):
 class Transcriber(Model):
     provider: str = "deepgram"
     model: str = ""
-    base_url: str = ""
+    base_url: Private = ""
     """A server with OpenAI's API."""
     language: str = ""
     endpointing: int = Field(500, ge=0, le=10_000)
@@ -249,7 +252,7 @@ class VoiceConfig(Model):
     voice: str = ""
     voice_id: str = ""
     model: str = ""
-    base_url: str = ""
+    base_url: Private = ""
     """A server with OpenAI's API."""
     speed: float | None = Field(None, ge=0.25, le=4)
     temperature: float | None = None
@@ -316,7 +319,7 @@ class Graph(Surroundings, ModelSettings):
     context_data: dict[str, Any] = {}
     """Defaults for variables."""
     agent_information: str = ""
-    base_url: str = ""
+    base_url: Private = ""
     routing_model: str = ""
     routing_provider: str = ""
     routing_instructions: str = ""

@@ -15,6 +15,8 @@ from worker.call.jobs import VOICE_SECONDS
 from worker.call.journal import Decision
 from worker.call.session import Session
 from worker.graph.schema import Transcriber
+from worker.records.rerun import INTERNAL_ERROR
+from worker.records.writer import Writer
 from worker.runtime.listener import Detector, Listener
 from worker.services import ServiceError, cause_of
 from worker.services.catalogue import Kit
@@ -35,18 +37,31 @@ class Line(Protocol):
 
 class LiveCall:
     def __init__(
-        self, session: Session, kit: Kit, line: Line, detector: Detector, on_end: Callable[[Session], None]
+        self,
+        session: Session,
+        kit: Kit,
+        line: Line,
+        detector: Detector,
+        writer: Writer,
+        on_end: Callable[[Session], None],
     ) -> None:
-        self.session, self._kit, self._line, self._on_end = session, kit, line, on_end
+        self.session, self._kit, self._line, self._writer, self._on_end = session, kit, line, writer, on_end
         hearing = kit.agent.graph.transcriber or _DEFAULT_HEARING
         self._ear = kit.recogniser(hearing.spoken_language(session.language)) if kit.recogniser else None
-        self.listener = Listener(detector, self.feed, self._ear, hearing.endpointing)
-        self._zero = time.monotonic()
+        self._listener = Listener(detector, self.feed, self._ear, hearing.endpointing)
+        zero = time.monotonic()
+        self._clock: Callable[[], float] = lambda: time.monotonic() - zero
+        self._recorder = writer.begin(session, self._clock)
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._logged = self._warned = 0
         self._ended = False
+
+    def hear(self, audio: bytes) -> None:
+        self._listener.hear(audio)
+        if tape := self._recorder.tape:
+            tape.hear(audio, self._clock())
 
     def feed(self, fact: v.Input, not_before: float = 0.0) -> None:
         if self._ended:
@@ -54,13 +69,14 @@ class LiveCall:
         session, facts = self.session, deque([fact])
         try:
             while facts:
-                now = max(time.monotonic() - self._zero, session.now, not_before)
-                for command in session.handle(facts.popleft(), now):
+                # No two facts share a moment, so that their times alone give their order.
+                now = max(round(self._clock(), 6), session.now + 1e-6, not_before)
+                for command in self._recorder.handle(facts.popleft(), now):
                     facts.extend(self._obey(command))
             self._line.flush()
         except Exception:
             log.exception("call %r hit a bug", session.run_id)
-            session.abort("internal_error")
+            session.abort(INTERNAL_ERROR)
         self._log_news()  # After the audio has gone, so that the caller never waits for a log line.
         if session.ended:
             self._end()
@@ -79,18 +95,25 @@ class LiveCall:
     def _obey(self, command: v.Command) -> list[v.Input]:
         match command:
             case v.Say(id, phrase) if audio := self._kit.clips.get(phrase):
-                self._line.play(audio)
+                self._play(audio)
                 self._line.mark(id)
                 return [v.Sent(id, len(audio) / codec.RATE)]
             case v.StopSpeaking():
                 self._line.clear()
+                if tape := self._recorder.tape:
+                    tape.agent.clear(self._clock())
             case v.Job(id):
                 self._tasks[id] = asyncio.create_task(self._work(command))
             case v.Cancel(id) if id in self._tasks:
                 self._tasks.pop(id).cancel()
             case v.Listen(on):
-                self.listener.listen(on)
+                self._listener.listen(on)
         return []
+
+    def _play(self, audio: bytes) -> None:
+        self._line.play(audio)
+        if tape := self._recorder.tape:
+            tape.agent.play(audio, self._clock())
 
     async def _work(self, job: v.Job) -> None:
         try:
@@ -125,7 +148,7 @@ class LiveCall:
                 aclosing(self._kit.clips.stream(job.phrase, Need.NOW)) as chunks,
             ):
                 async for chunk in chunks:
-                    self._line.play(chunk)
+                    self._play(chunk)
                     self._line.flush()
                     if not seconds:
                         began = loop.time()
@@ -143,7 +166,7 @@ class LiveCall:
         """A deadline that moves later keeps its timer, since the session ignores an early `Tick`."""
         if self._timer:
             self._timer.cancel()
-        delay = self._zero + deadline - time.monotonic()
+        delay = deadline - self._clock()
         self._timer, self._timer_at = asyncio.get_running_loop().call_later(delay, self._tick), deadline
 
     def _tick(self) -> None:
@@ -156,7 +179,8 @@ class LiveCall:
             self._timer.cancel()
         while self._tasks:
             self._tasks.popitem()[1].cancel()
-        self.listener.close()
+        self._listener.close()
+        self._writer.end(self._recorder, self.session.result())
         self._on_end(self.session)
         self._line.hang_up()
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from worker.graph.built_ins import zone_names
 from worker.hosting import hosting, listening
 from worker.open_files import SPARE, raise_open_file_limit
 from worker.records.store import Store
+from worker.records.writer import Writer
 from worker.server.api import build_app
 from worker.server.stream import Stream
 from worker.server.switchboard import Switchboard
@@ -35,6 +36,8 @@ class Settings:
     twilio_auth_token: str = field(default="", repr=False)
     public_url: str = ""
     max_calls: int = 0  # 0 leaves it to the load.
+    record_audio: bool = False
+    keep_days: float = 0  # 0 keeps calls for ever.
 
     def with_tokens(self) -> "Settings":
         prepare_data_dir(self.data_dir)
@@ -56,21 +59,26 @@ class Worker:
 @asynccontextmanager
 async def running(settings: Settings, kits: list[Kit], vad: Silero) -> AsyncIterator[Worker]:
     """Takes calls inside the block. Leaving it ends those still live, and saves their results."""
-    with listening(settings.host, settings.port) as (listener, local_url):
+    with (
+        listening(settings.host, settings.port) as (listener, local_url),
+        closing(Store(settings.data_dir)) as store,
+    ):
         public_url = settings.public_url or local_url
-        store = Store(settings.data_dir / "calls.sqlite")
+        writer = Writer(store, [kit.agent for kit in kits], settings.record_audio, settings.keep_days)
         switchboard = Switchboard(
-            kits, vad, store, settings.stream_token, _most_calls(settings.max_calls, kits)
+            kits, vad, writer, settings.stream_token, _most_calls(settings.max_calls, kits)
         )
         app = build_app(switchboard, public_url, settings.api_token, settings.twilio_auth_token)
         zone_names()  # Reads the disk, so not while a call waits.
         watching = asyncio.create_task(switchboard.strain.watch())
         try:
-            async with hosting(app, listener, ws=partial(Stream, switchboard), timeout_graceful_shutdown=5):
+            async with (
+                writer.running(),
+                hosting(app, listener, ws=partial(Stream, switchboard), timeout_graceful_shutdown=5),
+            ):
                 yield Worker(switchboard, local_url, public_url)
         finally:
             watching.cancel()
-            await store.close()
 
 
 def _most_calls(asked: int, kits: list[Kit]) -> int:

@@ -13,7 +13,6 @@ from websockets.http11 import Request
 from worker.call.vocabulary import Connected, Disconnected, KeyPressed
 from worker.carriers.twilio import TwilioCodec
 from worker.carriers.wire import Started, StreamError
-from worker.runtime.listener import Listener
 from worker.runtime.live import LiveCall
 from worker.server.access import credential, same
 from worker.server.socket import Socket
@@ -37,7 +36,6 @@ class Stream(Socket):
         self._query: dict[str, str] = {}
         self._trusted = False
         self._call: LiveCall | None = None
-        self._listener: Listener | None = None
         self._start_timer = asyncio.get_running_loop().call_later(
             START_SECONDS, self.fail, f"the stream did not start within {START_SECONDS:g} s"
         )
@@ -59,11 +57,10 @@ class Stream(Socket):
 
     def on_message(self, data: bytes) -> None:
         if isinstance(received := self._codec.receive(data), bytes):
-            if self._listener:
-                self._listener.hear(received)
+            if self._call:
+                self._call.hear(received)
         elif isinstance(received, Started):
             self._call = self._switchboard.admit(self._agent, received, self._query, self._trusted, self)
-            self._listener = self._call.listener
             self._start_timer.cancel()
             self._call.feed(Connected())
         elif received and self._call:
@@ -82,7 +79,7 @@ class Stream(Socket):
         self._start_timer.cancel()
         if self._call:
             self._call.feed(Disconnected())
-            self._call = self._listener = None
+            self._call = None
         super().connection_lost(exc)
 
     def shutdown(self) -> None:

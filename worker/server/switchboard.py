@@ -1,4 +1,4 @@
-"""Admits calls, knows the live ones, and keeps their results."""
+"""Admits calls, and knows the live ones."""
 
 import asyncio
 import logging
@@ -13,7 +13,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from worker.audio.vad import Silero
 from worker.call.session import Session
 from worker.carriers.wire import FullError, Started, StreamError
-from worker.records.store import Result, Store
+from worker.records.recording import Result
+from worker.records.writer import Writer
 from worker.runtime.listener import Detector
 from worker.runtime.live import Line, LiveCall
 from worker.runtime.strain import Strain
@@ -32,12 +33,11 @@ def stream_url(http_url: str, carrier: str, agent: str) -> str:
 
 
 class Switchboard:
-    def __init__(self, kits: list[Kit], vad: Silero, store: Store, stream_token: str, max_calls: int) -> None:
-        self.agents, self.store, self.stream_token = (
-            {kit.agent.name: kit for kit in kits},
-            store,
-            stream_token,
-        )
+    def __init__(
+        self, kits: list[Kit], vad: Silero, writer: Writer, stream_token: str, max_calls: int
+    ) -> None:
+        self.agents = {kit.agent.name: kit for kit in kits}
+        self._writer, self.stream_token = writer, stream_token
         self.live: dict[str, LiveCall] = {}
         # A carrier can fail over when its webhook is refused, but not later, so a ticket keeps a place.
         self.reserved: TTLCache[str, bool] = TTLCache(max_calls, RESERVATION_SECONDS)
@@ -56,6 +56,7 @@ class Switchboard:
             lambda: len(asyncio.all_tasks())
         )
         ProcessCollector(registry=metrics)
+        metrics.register(writer.metrics)
 
     @property
     def full(self) -> str | None:
@@ -97,15 +98,14 @@ class Switchboard:
         self.strain.admitted()
         kit, variables = self.agents[agent], without_credentials(query | start.parameters, self.stream_token)
         session = Session(kit.agent, run_id, variables, now, has_model=kit.mind.writer is not None)
-        self.live[run_id] = LiveCall(session, kit, line, self._detector, self._finish)
+        self.live[run_id] = LiveCall(session, kit, line, self._detector, self._writer, self._finish)
         log.info("call %r started on %s", run_id, agent)
         return self.live[run_id]
 
     async def result(self, run_id: str) -> Result | None:
         """A live call's result so far, or a finished call's."""
-        return call.session.result() if (call := self.live.get(run_id)) else await self.store.get(run_id)
+        return call.session.result() if (call := self.live.get(run_id)) else await self._writer.result(run_id)
 
     def _finish(self, session: Session) -> None:
         del self.live[session.run_id]
-        self.store.save(session.result())
         log.info("call %r ended: %s after %.1f s", session.run_id, session.end_reason, session.now)

@@ -32,6 +32,6 @@ def ensure_token(data_dir: Path, kind: Kind) -> str:
     path = token_path(data_dir, kind)
     if not path.exists():
         # Linking fails if another worker got there first, and then both use that one's token.
-        with draft(path, secrets.token_hex(24).encode(), 0o600) as finished, suppress(FileExistsError):
+        with draft(path, [secrets.token_hex(24).encode()], 0o600) as finished, suppress(FileExistsError):
             path.hardlink_to(finished)
     return read_token(data_dir, kind)

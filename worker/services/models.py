@@ -22,7 +22,7 @@ def silero(model_dir: Path) -> Path:
     if not (path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == SILERO_SHA256):
         print(f"Fetching the Silero voice detector into {model_dir}", file=sys.stderr)
         model_dir.mkdir(parents=True, exist_ok=True)
-        with draft(path, _silero_from_wheel()) as finished:
+        with draft(path, [_silero_from_wheel()]) as finished:
             finished.replace(path)
     return path
 

@@ -55,10 +55,7 @@ class Chat(VirtualCall):
         before = len(session.journal.node_path)
 
         def settled() -> bool:
-            # Hold music loops until an event comes, and only the next line can send one.
-            step = session.step
-            holding = step.awaits_event and session.journal.node_path[before:].count(step.node.id) > 1
-            return session.awaits_caller or holding or bool(self._jobs)
+            return self.has_settled(before) or bool(self._jobs)
 
         self.run(done=settled)
         while self._jobs and not session.ended:

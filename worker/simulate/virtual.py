@@ -7,6 +7,7 @@ from math import inf
 
 from worker.call import vocabulary as v
 from worker.call.session import Session
+from worker.graph.messages import Phrase
 
 SECONDS_PER_WORD = 0.4
 
@@ -26,10 +27,20 @@ class VirtualCall:
             for command in self.session.handle(facts.popleft(), self.now):
                 facts.extend(self.obey(command))
 
-    def say(self, words: str) -> None:
+    def say(self, words: str, seconds: float = 0) -> None:
         self.utterance = words
         self.feed(v.SpeechStarted())
+        self.run(until=self.now + seconds)
         self.feed(v.SpeechEnded())
+
+    def seconds_of(self, phrase: Phrase) -> float:
+        return SECONDS_PER_WORD * len(phrase.text.split())
+
+    def has_settled(self, since: int) -> bool:
+        """Whether it is the caller's move. Hold music never stops, so once round after `since` will do."""
+        session, step = self.session, self.session.step
+        holding = step.awaits_event and session.journal.node_path[since:].count(step.node.id) > 1
+        return session.awaits_caller or holding
 
     def schedule(self, at: float, fact: v.Input) -> None:
         insort(self._due, (at, fact), key=lambda due: due[0])
@@ -37,7 +48,7 @@ class VirtualCall:
     def obey(self, command: v.Command) -> list[v.Input]:
         match command:
             case v.Say(id, phrase):
-                seconds = SECONDS_PER_WORD * len(phrase.text.split())
+                seconds = self.seconds_of(phrase)
                 self._playing_until = max(self._playing_until, self.now) + seconds
                 self.schedule(self._playing_until, v.Played(id))
                 return [v.Sent(id, seconds)]

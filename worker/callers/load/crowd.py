@@ -18,8 +18,8 @@ import uvloop
 from worker import UserError
 from worker.callers.caller import BusyError, Caller
 from worker.callers.metronome import Metronome
-from worker.callers.script import Action
 from worker.open_files import raise_open_file_limit
+from worker.simulate.script import Script
 
 MAX_CALLS_A_PROCESS = 20_000
 SUDDEN_HANG_UP_SECONDS = 20
@@ -29,7 +29,7 @@ SUDDEN_HANG_UP_SECONDS = 20
 class Plan:
     url: str = field(repr=False)
     parameters: dict[str, str] = field(repr=False)
-    scripts: list[list[Action]]
+    scripts: list[Script]
     weights: list[float]
     background: list[bytes] = field(repr=False)  # The frames that each microphone goes round.
     calls: int  # The most at once. 0 lets them arrive whatever happens.
@@ -123,7 +123,7 @@ class Crowd:
         leave_at = min(due + sudden, end + 0.2 + rng.random() * min(3, len(self._calls) / 300))
         self._second.started += 1
         try:
-            async with caller.dial(plan.url, plan.parameters, min(due, time.monotonic())):
+            async with caller.dial(plan.url, script.variables | plan.parameters, min(due, time.monotonic())):
                 self._live += 1
                 try:
                     with suppress(TimeoutError):

@@ -20,7 +20,7 @@ CLAIM_TOKENS = 32
 class Semantics:
     def __init__(self, model_dir: Path) -> None:
         if not (path := model_dir / CLASSIFIER / f"int8-{deberta.MAX_TOKENS}.onnx").exists():
-            with draft(path, deberta.convert(hub_file(CLASSIFIER, "model.safetensors", model_dir))) as done:
+            with draft(path, [deberta.convert(hub_file(CLASSIFIER, "model.safetensors", model_dir))]) as done:
                 done.replace(path)
         self._classifier, self._pieces = _session(path), _tokenizer(CLASSIFIER, model_dir)
         self._embedder = _session(hub_file(EMBEDDER, "onnx/model_quantized.onnx", model_dir))

@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.graphs import key, static
+from tests.recorded import RecordedPhone
+from worker import UserError
+from worker.records import exports, portable
+from worker.records.recording import Sound
+from worker.records.rerun import rerun
+
+RECORDING = RecordedPhone(static("menu", key(1, "bye"), say="नमस्ते.")).listen().press("1").finish().recording
+RECORDING.sounds = [Sound("agent", 0.5, b"abc")]
+DATA = b"".join(portable.lines(RECORDING))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(data):
+        (path := tmp_path / "call.jsonl").write_bytes(data)
+        return list(portable.read(path))
+
+    return read
+
+
+def test_recordings_come_back_whole_even_after_a_tool_has_rewritten_the_file(read):
+    assert read(DATA * 2) == [RECORDING] * 2
+    rewritten = "\ufeff" + "".join(
+        f"{json.dumps(json.loads(line), sort_keys=True)}\r\n\r\n" for line in DATA.splitlines()
+    )
+    for recording in read(rewritten.encode() + DATA):
+        assert (recording.problem, rerun(recording).difference) == ("", "")
+
+
+def test_a_recording_in_format_1_still_replays():
+    """The file must never change. It stands for those that users have kept."""
+    (recording,) = portable.read(Path(__file__).with_name("format_1.jsonl"))
+    run = rerun(recording)
+    assert (recording.problem, run.difference) == ("", "")
+    assert run.session.journal.node_path == ["ask", "pin", "check", "bye"]
+
+
+def test_a_file_cut_anywhere_says_so_and_keeps_what_is_intact(read):
+    header, result, graph, *_ = map(len, DATA.splitlines(keepends=True))
+    for size in range(1, len(DATA) - 1, 7):
+        if size < header - 1:
+            with pytest.raises(UserError, match="header"):
+                read(DATA[:size])
+            continue
+        (cut,) = read(DATA[:size])
+        assert "cut short" in cut.problem
+        assert cut.entries == RECORDING.entries[: len(cut.entries)]
+        assert cut.result == (RECORDING.result if size >= header + result - 1 else None)
+        assert size < header + result + graph or rerun(cut).difference == ""
+
+
+def test_a_newer_format_or_a_lost_line_is_named(read):
+    (newer,) = read(DATA.replace(b'recording":1', b'recording":2').replace(b"KeyPressed", b"Swiped"))
+    assert ("format 2" in newer.problem, newer.result) == (True, RECORDING.result)
+    lines = DATA.splitlines(keepends=True)
+    assert "missing" in read(b"".join(lines[:5] + lines[6:]))[0].problem
+
+
+def test_the_first_difference_is_named(read):
+    (edited,) = read(DATA.replace(b'"to_node_id":"bye"', b'"to_node_id":"menu"'))
+    difference = rerun(edited).difference
+    assert difference.startswith('at 0.400 s, after {"type":"KeyPressed","key":"1"}')
+    assert "This is node bye" in difference
+
+
+def test_a_cell_stays_text_in_a_spreadsheet():
+    recording = RecordedPhone(static("=A1"), variables={"user_number": "+15550100"}).finish().recording
+    row = b"".join(exports.as_csv([recording])).decode().splitlines()[1].split(",")
+    assert {"'=A1", "'+15550100"} <= set(row)
