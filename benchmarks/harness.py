@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,8 @@ def serving(graph: dict[str, Any], *flags: str, prelude: str = "", **variables: 
                 with httpx.Client(base_url=base, headers=headers, trust_env=False) as api:
                     yield Worker(process, api, stream_url(base, "twilio", "agent"), Path(folder))
             finally:
-                process.terminate()
+                with suppress(psutil.NoSuchProcess):
+                    process.terminate()
 
 
 def milliseconds(seconds: list[float]) -> str:

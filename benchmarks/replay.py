@@ -23,11 +23,31 @@ from worker.records.recording import encode
 from worker.records.search import Filter
 from worker.records.store import Batch, Store
 
-# The worker has no setting for this, since the log is always on.
-WITHOUT_LOG = """
-from worker.records import recorder, store
-recorder.Recorder.handle = lambda self, fact, now: self._session.handle(fact, now)
-store.Store.write = lambda self, batch: None
+# Two runs differ by more than the log costs, so each part of it is timed inside one run.
+STOPWATCH = """
+import atexit, time
+from worker.records.recorder import Recorder
+from worker.records.store import Store
+from worker.records.writer import Writer
+from worker.server.switchboard import Switchboard
+
+def timed(function):
+    def run(*arguments):
+        began = time.thread_time()
+        result = function(*arguments)
+        spent.append(time.thread_time() - began)
+        return result
+    return run
+
+def admit(*arguments, admit=Switchboard.admit):
+    first_call[:] = first_call or [time.process_time()]
+    return admit(*arguments)
+
+spent, first_call, Switchboard.admit = [], [], admit
+for owner, names in ((Recorder, "_note"), (Writer, "begin end _gather _forget _tidy"), (Store, "write")):
+    for name in names.split():
+        setattr(owner, name, timed(getattr(owner, name)))
+atexit.register(lambda: print(sum(spent) / (time.process_time() - first_call[0])))
 """
 MINUTE = ["--script=minute.yaml", "--chatter=0.12", "--calls=1000", "--rate=50", "--seconds=70"]
 
@@ -51,13 +71,10 @@ def keep(worker: Worker, name: str) -> Path:
 def cost() -> None:
     """The load benchmark's callers, who here hang up after a minute and are replaced."""
     (FILES / "minute.yaml").write_text("- wait: 2-6\n- press: 1\n" * 15 + "- hangup\n")
-    spent: dict[str, list[float]] = {"With the log": [], "Without": []}
-    for label in [*spent] * options.rounds:
-        with serving(MENU, prelude=WITHOUT_LOG * (label == "Without")) as worker:
-            spent[label].append(show(label, load(worker.url, *MINUTE))["figures"]["cpu_ms_per_call_second"])
-            keep(worker, "unlogged" if label == "Without" else "minutes")
-    with_log, without = map(sum, spent.values())
-    print(f"The log is {1 - without / with_log:.1%} of the worker's CPU")
+    with serving(MENU, prelude=STOPWATCH) as worker:
+        show("Calls of a minute", load(worker.url, *MINUTE))
+        keep(worker, "minutes")
+        print(f"The log took {float(worker.process.stdout.readlines()[-1]):.1%} of the worker's CPU")
     with serving(MENU, "--record-audio") as worker:
         show("With audio", load(worker.url, *MINUTE, "--calls=500", "--seconds=20"))
 
@@ -171,7 +188,7 @@ def fidelity() -> None:
     }
     for name, steps in scripts.items():
         (FILES / f"{name}.yaml").write_text(f"[{steps}, wait: 2, hangup]")
-    faults = ["transcript=error:0.03", "routing=hang:0.1", "sentence=cut:0.1"]
+    faults = ["transcript=hang:0.05", "routing=hang:0.1", "sentence=cut:0.1"]
     flags = [
         *DELAYS,
         *(f"--fault={fault}" for fault in faults),
@@ -228,7 +245,8 @@ def fidelity() -> None:
                 for r in results
                 if edge in [(d["node_id"], d["edge_index"]) for d in r["decisions"]]
             }
-            counts = f"{report['different']} changed, {report['unknown']} unknown, {len(reported ^ crossed)} wrongly"
+            counts = f"{report['different']} changed, {report['unknown']} unknown"
+            counts += f", {len(reported ^ crossed)} misreported"
             print(f"    {node['id']} edge {index}: {len(crossed)} crossed it; {counts}")
 
 
@@ -238,7 +256,6 @@ if __name__ == "__main__":
     parser.add_argument(
         "parts", nargs="*", help=f"{', '.join(parts)}; all if none. million needs cost's calls"
     )
-    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--calls", type=int, default=1_000_000)
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)

@@ -24,7 +24,7 @@ def tones(seconds, *hertz, level=0.2):
 
 
 def over_hiss(audio, level):
-    return line.over_hiss(audio, 20 * np.log10(level), seed=2)
+    return line.over_hiss(audio, 20 * np.log10(level + 1e-12), seed=2)
 
 
 def frames(audio, size=160):

@@ -73,3 +73,15 @@ def test_a_cell_stays_text_in_a_spreadsheet():
     recording = RecordedPhone(static("=A1"), variables={"user_number": "+15550100"}).finish().recording
     row = b"".join(exports.as_csv([recording])).decode().splitlines()[1].split(",")
     assert {"'=A1", "'+15550100"} <= set(row)
+
+
+def test_a_call_that_hit_a_bug_hits_it_again_until_it_is_mended(monkeypatch):
+    phone = RecordedPhone(static("menu", key(1, "bye")))
+    with monkeypatch.context() as planted:
+        planted.setattr("worker.call.keypad.Keypad.press", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            phone.press("1")
+        phone.session.abort("internal_error")
+        run = rerun(phone.recording)
+        assert (run.difference, type(run.error)) == ("", ZeroDivisionError)
+    assert "it was 'a bug'" in rerun(phone.recording).difference

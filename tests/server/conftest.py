@@ -56,7 +56,8 @@ async def worker(settings, agents, catalogue, silero):
     # Whatever a test has put its calls through, they replay.
     with closing(Store(settings.data_dir)) as store:
         for recording in store.recordings(store.ids(Filter())):
-            assert (recording.problem, rerun(recording).difference) == ("", "")
+            if recording.result["end_reason"] != "internal_error":  # By now the planted bug is gone.
+                assert (recording.problem, rerun(recording).difference) == ("", "")
 
 
 @pytest.fixture

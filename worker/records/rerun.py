@@ -39,7 +39,9 @@ def rerun(recording: Recording, observe: Observer | None = None) -> Rerun:
         ):
             now = f"it raises {run.error!r}" if run.error else json.loads(bytes(replayed))
             where = f"at {entry.at:.3f} s, after {encode(fact).decode():.200}"
-            run.difference = _first_difference(where, json.loads(logged), now)
+            run.difference = _first_difference(
+                where, "a bug" if entry.commands == RAISED else json.loads(logged), now
+            )
             return run
         if observe:
             observe(session, fact, commands)

@@ -42,6 +42,14 @@ class _Call:
     sounds: list[Sound] = field(default_factory=list)
     result: Result | None = None
 
+    @property
+    def has_news(self) -> bool:
+        return bool(self.saved_bytes != len(self.recorder.lines) or self.result or self.sounds)
+
+
+# How much of a call is in a batch: the bytes of its log, its sounds, and whether its result is.
+_Taken = tuple[_Call, int, int, bool]
+
 
 class Writer:
     def __init__(self, store: Store, agents: list[Agent], record_audio: bool, keep_days: float) -> None:
@@ -153,13 +161,21 @@ class Writer:
             self._tidy_at = time.monotonic() + (0 if more else TIDY_SECONDS)
 
     async def _save(self) -> bool:
-        batch, taken, began = Batch(), [], time.monotonic()
-        changed = (
-            c
-            for c in self._unsaved.values()
-            if c.saved_bytes != len(c.recorder.lines) or c.result or c.sounds
-        )
-        for call in islice(changed, CALLS_A_BATCH):
+        began, (batch, taken) = time.monotonic(), self._gather()
+        try:
+            if taken:
+                await asyncio.to_thread(self._store.write, batch)
+        except StoreError as error:
+            self._errors.inc()
+            log.error("%d calls were not saved, and wait in memory. %s", len(taken), error)
+            return False
+        self._forget(taken)
+        self._caught_up_at = began
+        return True
+
+    def _gather(self) -> tuple[Batch, list[_Taken]]:
+        batch, taken = Batch(), []
+        for call in islice((call for call in self._unsaved.values() if call.has_news), CALLS_A_BATCH):
             id, lines = call.row["id"], call.recorder.lines
             batch.started += [call.row] if call.saved_bytes is None else []
             batch.sounds += [{"call": id, "side": s.side, "at": s.at, "audio": s.audio} for s in call.sounds]
@@ -168,20 +184,16 @@ class Writer:
             elif piece := lines[call.saved_bytes :]:
                 batch.pieces.append({"call": id, "lines": piece})
             taken.append((call, len(lines), len(call.sounds), bool(call.result)))
-        try:
-            await asyncio.to_thread(self._store.write, batch) if taken else None
-        except StoreError as error:
-            self._errors.inc()
-            log.error("%d calls were not saved, and wait in memory. %s", len(taken), error)
-            return False
-        for call, call.saved_bytes, sounds, ended in taken:
+        return batch, taken
+
+    def _forget(self, taken: list[_Taken]) -> None:
+        for call, saved_bytes, sounds, ended in taken:
+            call.saved_bytes = saved_bytes
             self._unsaved_bytes -= sum(len(sound.audio) for sound in call.sounds[:sounds])
             del call.sounds[:sounds]
             if ended:
                 self._unsaved_bytes -= len(call.recorder.lines)
                 del self._unsaved[call.recorder]
-        self._caught_up_at = began
-        return True
 
     def _tidy(self) -> bool:
         """A little at a time, since the logs wait. Returns whether there is more to do."""
