@@ -41,7 +41,7 @@ SHOWN = (
 SHOWN += ("gaps", "unanswered", "failed", "refused", "vad_lag_p99", "cpu_percent", "cpu_ms_per_call_second")
 SHOWN += ("memory_kb_per_call",)
 
-options = argparse.Namespace(seconds=15)
+options = argparse.Namespace(seconds=15, pipecat_venv=MODEL_DIR.parent / "pipecat-1.15.0")
 scratch = tempfile.TemporaryDirectory()
 FILES = Path(scratch.name)
 NODES = [
@@ -107,16 +107,20 @@ def ours(agent: dict = MENU, *flags: str, **variables: str) -> Iterator[tuple[st
         yield worker.url, ["--limit=vad_lag_p99=60", "--rate=50"]
 
 
-@contextmanager
-def pipecat() -> Iterator[tuple[str, list[str]]]:
+def pipecat_python() -> Path:
     if not (installed := options.pipecat_venv / "installed").exists():
         venv.create(options.pipecat_venv, with_pip=True)
         subprocess.run(
             [options.pipecat_venv / "bin/pip", "install", "-q", PIPECAT, "uvloop", "uvicorn"], check=True
         )
         installed.touch()
+    return options.pipecat_venv / "bin/python"
+
+
+@contextmanager
+def pipecat() -> Iterator[tuple[str, list[str]]]:
     with listening("127.0.0.1", 0) as (listener, url):
-        command = [options.pipecat_venv / "bin/python", HERE / "pipecat_bot.py", str(fd := listener.fileno())]
+        command = [pipecat_python(), HERE / "pipecat_bot.py", str(fd := listener.fileno())]
         os.sched_setaffinity(0, {WORKER_CORE})
         with psutil.Popen([*command, FILES / "prompt.wav"], pass_fds=[fd], stdout=subprocess.PIPE) as process:
             os.sched_setaffinity(0, {CALLER_CORE})
@@ -262,7 +266,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; all of them if none")
     parser.add_argument("--seconds", type=int, default=options.seconds)
     parser.add_argument("--spoken-steps", type=int, nargs="+", default=[250, 300, 350])
-    parser.add_argument("--pipecat-venv", type=Path, default=MODEL_DIR.parent / "pipecat-1.15.0")
+    parser.add_argument("--pipecat-venv", type=Path, default=options.pipecat_venv)
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     write_files()

@@ -3,8 +3,6 @@ import pytest
 from worker import UserError
 from worker.audio import codec
 from worker.callers.earpiece import Earpiece
-from worker.callers.twilio import TwilioPeer
-from worker.carriers.wire import StreamError
 from worker.cli.call import credentials
 from worker.simulate import script
 from worker.simulate.script import Action
@@ -26,12 +24,6 @@ def test_cleared_audio_is_not_heard_and_its_marks_return_at_once():
     earpiece.play(b"b" * 800, now=2)
     assert earpiece.due_marks(1.5) == ["a"]
     assert earpiece.heard == codec.SILENCE * 8000 + b"a" * 4000 + codec.SILENCE * 4000 + b"b" * 800
-
-
-@pytest.mark.parametrize("message", [b'{"event": "clear", "streamSid": "x"}', b'{"event": "hello"}', b"?"])
-def test_is_as_strict_as_twilio(message):
-    with pytest.raises(StreamError):
-        TwilioPeer().receive(message)
 
 
 def test_scripts_keep_leading_zeros(tmp_path):

@@ -7,7 +7,7 @@ import soundfile
 from websockets.sync.client import connect
 
 from tests.graphs import event, graph, key, llm, static
-from worker.callers.twilio import TwilioPeer
+from worker.callers.peers.twilio import Twilio
 from worker.cli.options import EXAMPLES
 from worker.server.switchboard import stream_url
 
@@ -110,7 +110,7 @@ def test_stopping_the_worker_saves_its_live_calls(serve, write):
     tokens = {"DIALGRAPH_API_TOKEN": "a-token", "DIALGRAPH_STREAM_TOKEN": "s-token"}
     server = serve(write(MENU), **tokens)
     with connect(stream_url(server.url, "twilio", "agent"), proxy=None) as socket:
-        socket.send(TwilioPeer("CA1").opening({"token": "s-token"})[1], text=True)
+        socket.send(Twilio("CA1").opening({"token": "s-token"})[1], text=True)
         socket.recv()
         server.terminate()
         assert server.wait(20) == 0

@@ -14,7 +14,7 @@ from tests.graphs import always, graph, key, router, static, when
 from tests.sounds import frames, tones
 from worker.audio import codec
 from worker.audio.files import write_wav
-from worker.callers.twilio import TwilioPeer
+from worker.callers.peers.twilio import Twilio
 from worker.cli.options import EXAMPLES
 from worker.server.switchboard import stream_url
 
@@ -120,7 +120,7 @@ def test_find_see_hear_replay_keep_and_delete(dialgraph, worker, call, write, tm
 
 
 def test_after_a_kill_all_but_the_last_second_is_there(dialgraph, worker):
-    peer = TwilioPeer("CA\x1b[2J")
+    peer = Twilio("CA\x1b[2J")
     with connect(worker.stream, proxy=None) as socket:
         for message in [*peer.opening({"token": "stream-secret"}), peer.key("1")]:
             socket.send(message, text=True)
@@ -137,7 +137,7 @@ def test_a_recording_a_wav_and_a_capture_go_to_a_running_worker(dialgraph, worke
     def send(source):
         return dialgraph("replay", source, "--to", worker.stream, "--stream-token=stream-secret")
 
-    peer, beep = TwilioPeer(), codec.SILENCE * 4000 + tones(0.25, 400)
+    peer, beep = Twilio(), codec.SILENCE * 4000 + tones(0.25, 400)
     ours = b'{"event":"media","streamSid":"x","media":{"payload":"AAAA"}}'
     messages = [
         *peer.opening({"token": "old"}),

@@ -7,13 +7,14 @@ import pytest
 from websockets.asyncio.client import connect
 
 from tests.graphs import agent, graph, key, static
-from worker.callers.twilio import TwilioPeer
+from worker.callers.peers.twilio import Twilio
 from worker.cli.options import MODEL_DIR
 from worker.cli.startup import warmed_up
 from worker.records.rerun import rerun
 from worker.records.search import Filter
 from worker.records.store import Store
-from worker.server.run import Settings, running
+from worker.server.run import running
+from worker.server.settings import Settings
 from worker.server.switchboard import stream_url
 from worker.services.catalogue import Catalogue
 
@@ -44,7 +45,13 @@ def agents():
 @pytest.fixture
 def settings(tmp_path):
     return Settings(
-        "127.0.0.1", 0, tmp_path, "api-secret", "stream-secret", "twilio-secret", "https://x.example"
+        "127.0.0.1",
+        0,
+        tmp_path,
+        "api-secret",
+        "stream-secret",
+        {"TWILIO_AUTH_TOKEN": "twilio-secret"},
+        "https://x.example",
     )
 
 
@@ -78,7 +85,7 @@ class Wire:
     """A carrier that does only what the test tells it to."""
 
     def __init__(self, socket, call_id):
-        self.socket, self.peer = socket, TwilioPeer(call_id)
+        self.socket, self.peer = socket, Twilio(call_id)
 
     async def send(self, *messages):
         for message in messages:
@@ -95,8 +102,8 @@ class Wire:
         """Returns every mark at once, until the worker hangs up."""
         async with asyncio.timeout(10):
             async for data in self.socket:
-                if mark := self.peer.receive(data).mark:
-                    await self.send(self.peer.mark(mark.name))
+                if name := self.peer.receive(data).name:
+                    await self.send(self.peer.mark(name))
 
     async def closed(self):
         await asyncio.wait_for(self.socket.wait_closed(), 10)

@@ -7,7 +7,6 @@ import pytest
 from twilio.request_validator import RequestValidator
 from websockets.exceptions import InvalidStatus
 
-from worker.carriers.twilio_webhook import is_signed
 from worker.server.access import Tickets
 from worker.server.logs import logging_to_stderr
 from worker.server.tokens import ensure_token
@@ -66,18 +65,6 @@ async def test_a_forged_webhook_gets_no_ticket(api, headers):
 async def test_a_variable_that_twilio_cannot_carry_is_refused(api, value, cause):
     response = await answer(api, f"?name={value}")
     assert (response.status_code, cause in response.text) == (400, True)
-
-
-@pytest.mark.parametrize(
-    "signed", ["https://x.example/a?b=1", "https://x.example:443/a?b=1", "https://x.example:8/a?b=1"]
-)
-@pytest.mark.parametrize("requested", ["https://x.example/a?b=1", "https://x.example:8/a?b=1"])
-def test_signatures_agree_with_twilios_sdk_about_ports(signed, requested):
-    given = signature(signed, FORM)["X-Twilio-Signature"]
-    expected = RequestValidator("twilio-secret").validate(requested, FORM, given)
-    assert (
-        is_signed("twilio-secret", requested, list(FORM.items()), {"x-twilio-signature": given}) == expected
-    )
 
 
 async def test_a_ticket_opens_one_stream_for_one_call(api, dial):

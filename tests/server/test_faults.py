@@ -46,7 +46,13 @@ async def test_harmless_oddities_are_ignored(dial, result):
     wire = await dial(call_id="CA1", start=False)
     peer = wire.peer
     await wire.send(peer.media(b"\xff"), peer.key("2"), *peer.opening({"token": "stream-secret"}))
-    await wire.send(b'{"event": "new"}', peer.media(b""), peer.mark("x"), peer.mark("٣٣"), peer.key("W"))
+    await wire.send(
+        b'{"event": "new"}',
+        b'{"event": "media", "media": {"payload": ""}}',
+        peer.mark("x"),
+        peer.mark("٣٣"),
+        peer.key("W"),
+    )
     await wire.socket.ping()
     await wire.send([peer.key("1")[:9], peer.key("1")[9:]])
     await wire.play_out()
@@ -75,8 +81,8 @@ async def test_a_stream_that_never_starts(dial, caplog, monkeypatch):
 
 async def test_another_codec_is_refused_by_name(dial):
     wire = await dial(start=False)
-    await wire.send(wire.peer.opening({"token": "stream-secret"})[1].replace(b"mulaw", b"alaw"))
-    assert "audio/x-alaw" in (await wire.closed())[1]
+    await wire.send(wire.peer.opening({"token": "stream-secret"})[1].replace(b"mulaw", b"opus"))
+    assert "audio/x-opus" in (await wire.closed())[1]
 
 
 async def test_a_second_stream_cannot_take_over_a_call(dial):

@@ -9,6 +9,7 @@ from tests.graphs import agent, graph, intent, key, llm, static
 from tests.sounds import samples, tones
 from worker import UserError
 from worker.audio import codec
+from worker.audio.formats import Incoming
 from worker.call import vocabulary as v
 from worker.cli.options import MODEL_DIR
 from worker.graph.messages import Phrase
@@ -178,7 +179,7 @@ class TestVoices:
 
 @pytest.mark.parametrize("size", [1, 7, 45, 10_000])
 def test_a_wav_header_and_split_samples_make_no_pop(size):
-    data, incoming = codec.wav(SOUND), codec.Incoming(pcm_rate=24_000)
+    data, incoming = codec.wav(SOUND), Incoming(pcm_rate=24_000)
     audio = b"".join(incoming.add(data[n : n + size]) for n in range(0, len(data), size)) + incoming.add(
         b"", True
     )

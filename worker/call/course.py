@@ -19,6 +19,8 @@ class Phase(Enum):
     SPEAKING = auto()
     INTERRUPTED = auto()  # Waiting, but the node must speak again if the interruption comes to nothing.
     WAITING = auto()
+    SCREENING = auto()  # Silent, until machine detection answers or a machine's greeting ends.
+    TRANSFERRING = auto()
     LEAVING = auto()  # We have given up on the call, and are saying so.
     ENDED = auto()
 

@@ -22,7 +22,7 @@ class Utterance:
 class Decision:
     at: float
     node_id: str
-    kind: str  # keypad, event, intent, expression, unconditional, stay or end
+    kind: str  # keypad, event, intent, expression, unconditional, stay, transfer or end
     reason: str
     latency_ms: float
     to_node_id: str | None = None

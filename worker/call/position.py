@@ -44,6 +44,11 @@ class Position:
             self._variables.forget(form.variable)
         return True
 
+    def own_event(self, name: str) -> Exit | None:
+        """For an event of the worker's, a global edge applies even on a node that does not wait."""
+        anywhere = (exit for exit in self._agent.global_exits if exit.edge.condition_type == "event")
+        return self.step.events.get(name) or next((e for e in anywhere if e.edge.event_name == name), None)
+
     def note_input(self) -> None:
         self._visits.clear()
         self.has_timed_out = False

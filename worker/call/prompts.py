@@ -9,6 +9,7 @@ from worker.call.vocabulary import Generate, Intent, Job, Line, Route, Sampling
 from worker.graph.agent import Step, recording
 from worker.graph.messages import ONE_MOMENT, Phrase, base_language, compose, fill
 from worker.graph.schema import Graph, Message
+from worker.graph.transfers import TransferTool, destination
 
 REPLY_HISTORY, ROUTING_HISTORY = 50, 12
 
@@ -29,16 +30,29 @@ class Prompts:
         self._graph, self._variables, self._journal, self._has_model = graph, variables, journal, has_model
 
     def generates(self, step: Step) -> bool:
-        return self._has_model and step.node.node_type == "llm"
+        return self._has_model and step.needs_model
 
     def of_node(self, step: Step) -> list[Phrase]:
         """What the node says without a model."""
         if step.recording:
-            return [recording(step)]
-        if step.node.node_type == "llm" and not (step.message or self._has_model):
-            # Only chat gets here, since serve refuses such a graph.
-            return [Phrase(f"[prompt] {self._fill(step.node.prompt, step)}")]
-        return self.of_message(step.message, f"node {step.node.id!r}", step.node.fallback_message)
+            phrases = [recording(step)]
+        elif step.needs_model and not (step.message or self._has_model):
+            # Only virtual calls get here, since serve refuses such a graph.
+            phrases = [Phrase(f"[prompt] {self._fill(step.node.prompt, step)}")]
+        else:
+            phrases = self.of_message(step.message, f"node {step.node.id!r}", step.node.fallback_message)
+        return (
+            phrases + self.announcement(step.forced_transfer, bool(phrases))
+            if step.forced_transfer
+            else phrases
+        )
+
+    def announcement(self, tool: TransferTool, has_spoken: bool) -> list[Phrase]:
+        """A node that has said its piece needs no stock one."""
+        return self.of_message(tool.announcement if has_spoken else tool.announcement_or_stock, tool.name)
+
+    def destination(self, tool: TransferTool) -> str | None:
+        return destination(fill(tool.number, self._variables.speakable)[0])
 
     def of_message(self, message: Message, owner: str, fallback: Message = "") -> list[Phrase]:
         phrases, missing = self._compose(message)
@@ -81,7 +95,10 @@ class Prompts:
         names = ("model", "max_tokens", "temperature", "reasoning_effort")
         sampling = Sampling(*(own.get(name, getattr(graph, name)) for name in names))
         lines = self._lines(parts, history, step)
-        return lambda id: Generate(id, sampling._replace(model=sampling.model or graph.model), lines)
+        tools = [
+            Intent(name, self._fill(tool.description, step), {}) for name, tool in step.transfer_tools.items()
+        ]
+        return lambda id: Generate(id, sampling._replace(model=sampling.model or graph.model), lines, tools)
 
     def routing(self, step: Step, words: str) -> Callable[[int], Job]:
         graph, node = self._graph, step.node

@@ -18,6 +18,8 @@ class Reply:
         self._fallback: Callable[[], list[Phrase]] = list
         self._failure = ""
         self.drafted = self.begun = False
+        self._choice = ""
+        self.chosen = ""  # The tool of the reply that is being heard. It runs unless that is cut short.
 
     @property
     def active(self) -> bool:
@@ -33,17 +35,24 @@ class Reply:
         self._message, self._fallback = Message(node_id, fixed_fallback or [APOLOGY]), fallback
 
     def generated(self, phrase: Phrase, now: float) -> None:
-        if not (self.begun or self._held or self.active):
+        if not (self.has_words or self.active):
             self._preparing = self._jobs.start(lambda id: Prepare(id, [phrase]))
         self._held.append(phrase)
         self._jobs.deadlines[self._job] = now + SENTENCE_SECONDS
+
+    def chose(self, tool: str) -> None:
+        self._choice = self._choice or tool
+
+    @property
+    def has_words(self) -> bool:
+        return bool(self.begun or self._held)
 
     def finished(self, id: int, failure: str = "") -> None:
         if id == self._job:
             self._jobs.finish(id)
             self._job, self._failure = (
                 0,
-                failure or ("" if self.begun or self._held else "its reply was empty"),
+                failure or ("" if self.has_words else "its reply was empty"),
             )
 
     def advance(self, may_begin: bool, now: float) -> bool:
@@ -60,6 +69,7 @@ class Reply:
             if not self.begun:
                 self._playback.add(message, self._fallback() or [TROUBLE], now)
             self._playback.close(message)
+            self.chosen = self._choice
             self._reset()
         else:
             return False
@@ -68,10 +78,11 @@ class Reply:
     def cancel(self) -> None:
         if self._message:
             self._playback.write_down(self._message, interrupted=True)
+        self.chosen = ""
         self._reset()
 
     def _reset(self) -> None:
         self._jobs.cancel(self._job)
         self._jobs.cancel(self._preparing)
-        self._message = None
+        self._message, self._choice = None, ""
         self._job, self._held, self._failure, self.drafted, self.begun = 0, [], "", False, False

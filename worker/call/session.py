@@ -14,6 +14,7 @@ from typing import Any
 from worker.call import vocabulary as v
 from worker.call.course import Course, Phase
 from worker.call.events import Events
+from worker.call.handover import Handover
 from worker.call.hearing import Hearing
 from worker.call.jobs import Jobs
 from worker.call.journal import SECRET, Decision, Journal, Utterance
@@ -21,6 +22,7 @@ from worker.call.keypad import Entry, Keypad
 from worker.call.position import Position
 from worker.call.prompts import Prompts
 from worker.call.routing import Routing
+from worker.call.screening import Screening
 from worker.call.secrecy import Secrecy
 from worker.call.silence import Silence
 from worker.call.speaker import Speaker
@@ -28,9 +30,12 @@ from worker.call.turns import Turns
 from worker.call.variables import Variables
 from worker.graph.agent import Agent, Step
 from worker.graph.messages import Phrase
+from worker.graph.schema import TRANSFER_FAILED, VOICEMAIL
 
 # A word or two is too little to tell a language by.
 MIN_WORDS_FOR_LANGUAGE = 3
+# In these, nothing that the caller says or presses counts.
+_DEAF = (Phase.LEAVING, Phase.TRANSFERRING, Phase.SCREENING)
 
 
 class Session:
@@ -57,6 +62,8 @@ class Session:
         self._events = Events(variables, journal)
         self._keypad = Keypad(secrecy)
         self._silence = Silence()
+        self._screening = Screening(self._course, self._silence)
+        self._handover = Handover(self._course, speaker, prompts, jobs, journal)
 
     @property
     def step(self) -> Step:
@@ -82,8 +89,11 @@ class Session:
     def deadline(self) -> float:
         if self._course.phase in (Phase.LEAVING, Phase.ENDED):
             return min(self._speaker.playback.deadline, self._jobs.deadline)
+        if self._course.phase is Phase.TRANSFERRING:
+            return min(self._speaker.deadline, self._jobs.deadline)
         waits = (self._speaker.deadline, self._jobs.deadline, self._turns.deadline, self._keypad.deadline)
-        return min(self.agent.graph.task_config.call_terminate, self._silence_deadline, *waits)
+        timers = self.agent.graph.task_config.call_terminate, self._silence_deadline, self._screening.deadline
+        return min(*timers, *waits)
 
     @property
     def speaking(self) -> bool:
@@ -108,7 +118,8 @@ class Session:
         while self._advance():
             pass
         callers_move = self.awaits_caller or self._keypad.typing or self._hearing.has_floor
-        self._speaker.keep_company(not callers_move, now)
+        is_unheard = self._course.phase is Phase.SCREENING or self._handover.line_is_gone
+        self._speaker.keep_company(not (callers_move or is_unheard), now)
         commands, self._jobs.commands = self._jobs.commands, []
         return commands
 
@@ -129,6 +140,7 @@ class Session:
             "node_path": journal.node_path.copy(),
             "node_extracted_data": self._variables.extracted,
             "end_reason": self.end_reason,
+            "transferred_to": self._handover.number if self.end_reason == "transferred" else None,
             "transcript": journal.as_json(Utterance),
             "decisions": journal.as_json(Decision),
             "timings": {
@@ -150,22 +162,30 @@ class Session:
                 self._record_key(key, now)
             case v.SpeechStarted():
                 self._silence.speech_started(now)
-                listening = self.step.hears_words and self._course.phase is not Phase.LEAVING
+                listening = self.step.hears_words and self._course.phase not in _DEAF
                 self._hearing.started(listening and not self._keypad.typing, self._speaker.busy, now)
             case v.SpeechPaused():
                 self._hearing.paused(now)
             case v.SpeechEnded():
                 self._silence.speech_ended(now)
                 self._hearing.ended(now)
+            case v.EventReceived(name) if name == VOICEMAIL:
+                self._record_machine()
+            case v.Screened() if self._screening.is_undecided:
+                self._greet()
             case v.EventReceived():
                 self._events.receive(fact, self.step.node.id, now)
             case v.Tick() if now >= self.deadline:
                 self._time_out(now)
-            case v.Connected():
-                self._start(now)
+            case v.Connected(screen_seconds):
+                self._position.enter(self.step.node.id, now)
+                self._screening.await_verdict(now + screen_seconds) if screen_seconds else self._greet()
+            case v.Disconnected("caller_hung_up") if self._handover.job:
+                self._handover.line_is_gone = True
+                self._speaker.stop(now)
             case v.Disconnected(reason, cause):
                 if cause:
-                    self.journal.warn(f"The stream was dropped: {cause}.")
+                    self.journal.warn(cause)
                 self._hang_up(self._course.end_reason or reason)
 
     def _record_answer(self, answer: v.Answer, now: float) -> None:
@@ -185,6 +205,16 @@ class Session:
                 self._routing.routed(answer, self.step)
             case v.Generated(_, sentence):
                 reply.generated(Phrase(sentence, self._variables.language, personal=True), now)
+            case v.Chose(_, tool):
+                self._speaker.chose(tool, self.step, now)
+            case v.Transferred(id):
+                self._jobs.finish(id)
+                self._hang_up("transferred")
+            case v.Failed(id, cause) if id == self._handover.job:
+                self._jobs.finish(id)
+                self._handover.failed(cause)
+                if self._handover.line_is_gone:
+                    self._hang_up("caller_hung_up")
             case v.Finished(id):
                 reply.finished(id)
             case v.Failed(id, cause):
@@ -197,7 +227,9 @@ class Session:
 
     def _record_key(self, key: str, now: float) -> None:
         press = self.secrecy.press(key)
-        protected = self._course.phase is Phase.LEAVING or (self._speaker.busy and self.step.protected)
+        protected = self._course.phase in _DEAF or (self._speaker.busy and self.step.protected)
+        if self._screening.is_undecided:  # Machines press no keys.
+            self._greet()
         if protected or self._keypad.swallows(key, now):
             return
         self._speaker.stop(now)
@@ -207,23 +239,39 @@ class Session:
         self._position.note_input()
         self._course.keys.append(press)
 
-    def _start(self, now: float) -> None:
-        self._position.enter(self.step.node.id, now)
+    def _record_machine(self) -> None:
+        course = self._course
+        if self._screening.found_machine or course.phase in (Phase.LEAVING, Phase.TRANSFERRING):
+            return
+        self._speaker.stop(self.now)
+        self._turns.abandon()
+        self._keypad.discard()
+        course.keys.clear()
+        course.note("event", VOICEMAIL)
+        if self._position.own_event(VOICEMAIL):
+            self._screening.hear_out_greeting()
+        else:
+            course.decide("end", f"a machine answered, and no edge takes the event {VOICEMAIL!r}")
+            self._hang_up(VOICEMAIL)
+
+    def _greet(self) -> None:
         welcome = self._prompts.of_message(self.agent.graph.agent_welcome_message, "the welcome")
-        self._speaker.playback.say(welcome, self.step.node.id, now)
-        if welcome and self.step.node.node_type == "llm":  # It stands in for the node's opening.
-            self._course.phase = Phase.SPEAKING
+        self._speaker.playback.say(welcome, self.step.node.id, self.now)
+        # It stands in for an LLM node's opening.
+        self._course.phase = Phase.SPEAKING if welcome and self.step.needs_model else Phase.ENTERED
 
     def _advance(self) -> bool:
         """Makes one move, if there is one to make."""
         course, step, speaking = self._course, self.step, self._speaker.busy
         waiting = step.waits or step.is_router or course.phase is Phase.WAITING
-        if self.ended or (course.phase is Phase.LEAVING and speaking):
+        if self.ended or (course.phase in _DEAF and (speaking or course.phase is not Phase.LEAVING)):
             return False
         if course.phase is Phase.LEAVING:
             self._hang_up(course.end_reason or "completed")
         elif course.phase is Phase.ENTERED:
             self._open()
+        elif course.phase is Phase.SPEAKING and not speaking and self._handover.begin():
+            self._turns.abandon()
         elif event := self._events.take(step, speaking or self._turns.active, waiting and not step.is_router):
             self._take_event(*event)
         elif course.keys and (waiting or step.has_keypad) and not self._routing.verdict:
@@ -239,6 +287,7 @@ class Session:
     def _open(self) -> None:
         course, step = self._course, self.step
         self._keypad.discard()
+        self._handover.is_apologising = False
         if not step.is_router:
             if step.protected or self._position.is_revisit:
                 course.keys.clear()
@@ -257,8 +306,15 @@ class Session:
         self._keypad.stop_flushing()
         self._hearing.question_audible(self.now)
         self._hearing.forget_nods(self.now)
+        has_apologised, self._handover.is_apologising = self._handover.is_apologising, False
         if self.step.closing:
-            self._hang_up("completed")
+            self._hang_up(
+                TRANSFER_FAILED
+                if has_apologised
+                else VOICEMAIL
+                if self._screening.found_machine
+                else "completed"
+            )
         elif not (self.step.waits or self.step.is_router or course.follow_rule("heard")):
             course.decide("stay", "heard, and no rule holds")
 
@@ -271,6 +327,9 @@ class Session:
         elif now >= self.agent.graph.task_config.call_terminate:
             self._turns.abandon()
             course.give_up("max_duration", "call_terminate has passed")
+        elif now >= self._screening.deadline:
+            exit = self._position.own_event(VOICEMAIL) if self._screening.found_machine else None
+            course.move(exit, "event", f"event {VOICEMAIL!r}") if exit else self._greet()
         elif now >= self._hearing.check_at:
             self._hearing.check(now)
         elif self._keypad.typing:

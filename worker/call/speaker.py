@@ -46,6 +46,12 @@ class Speaker:
         self._preparing = self._jobs.start(lambda id: v.Prepare(id, upcoming)) if upcoming else 0
         self._jobs.cancel(before)
 
+    def chose(self, name: str, step: Step, now: float) -> None:
+        if tool := step.transfer_tools.get(name):
+            for phrase in self._prompts.announcement(tool, self.reply.has_words):
+                self.reply.generated(phrase, now)
+            self.reply.chose(name)
+
     def stop(self, now: float) -> None:
         self.playback.stop(now)
         self.reply.cancel()

@@ -16,7 +16,11 @@ class _Named(Struct, tag=True, omit_defaults=True):
 
 
 class Connected(_Named):
-    pass
+    screen_seconds: float = 0  # On a call that we placed: how long machine detection may take.
+
+
+class Screened(_Named):
+    """Machine detection has found no machine. If it finds one, that is the event `voicemail`."""
 
 
 class KeyPressed(_Named):
@@ -56,7 +60,7 @@ class Tick(_Named):
 
 class Disconnected(_Named):
     reason: str = "caller_hung_up"
-    cause: str = ""  # What was wrong with the stream, if we dropped it.
+    cause: str = ""  # A warning for the result, if something went wrong.
 
 
 class Answer(_Named):
@@ -91,6 +95,16 @@ class Generated(Answer):
     sentence: str
 
 
+class Chose(Answer):
+    """The model wants one of the tools that it was offered."""
+
+    tool: str
+
+
+class Transferred(Answer):
+    """The carrier has taken the call over."""
+
+
 class Finished(Answer):
     """The reply has no more sentences."""
 
@@ -99,8 +113,8 @@ class Failed(Answer):
     cause: str  # For the log and the result. It is never spoken.
 
 
-Act = KeyPressed | SpeechStarted | SpeechPaused | SpeechEnded | EventReceived | Disconnected
-News = Sending | Sent | Transcribed | Routed | Generated | Finished | Failed
+Act = KeyPressed | SpeechStarted | SpeechPaused | SpeechEnded | EventReceived | Screened | Disconnected
+News = Sending | Sent | Transcribed | Routed | Generated | Chose | Transferred | Finished | Failed
 Input = Connected | Act | Played | Tick | News
 
 
@@ -156,6 +170,11 @@ class Route(Job):
 class Generate(Job):
     sampling: Sampling
     lines: list[Line]
+    tools: list[Intent] = field(default_factory=list)
+
+
+class Transfer(Job):
+    number: str
 
 
 class Cancel(_Named):

@@ -1,7 +1,6 @@
 """A synthetic caller, which behaves on the socket as the carrier does."""
 
 import asyncio
-import json
 import random
 import time
 from collections import deque
@@ -17,12 +16,14 @@ from websockets.frames import CloseCode, Frame, Opcode
 
 from worker import UserError
 from worker.audio import codec
+from worker.audio.formats import Format
 from worker.call.secrecy import HIDDEN
 from worker.callers.earpiece import Earpiece
 from worker.callers.line import FRAME_BYTES, frames
 from worker.callers.metronome import FRAME_MS, Metronome
+from worker.callers.peers import Peer, peer_for
 from worker.callers.stopwatch import FAIR_WAIT_AFTER_SPEECH_SECONDS, PROMPT_GAP_SECONDS, Observer, Stopwatch
-from worker.callers.twilio import TwilioPeer
+from worker.carriers.parameters import as_text
 from worker.carriers.wire import StreamError
 from worker.simulate.script import KEY_GAP_SECONDS, Action, Script
 
@@ -30,9 +31,11 @@ SECONDS_BETWEEN_STALLS = 1
 
 
 @cache
-def _header(size: int) -> bytes:
-    """Of a text frame whose mask is all zeros, and so leaves the message as it is."""
-    return Frame(Opcode.TEXT, bytes(size)).serialize(mask=True)[: -size - 4] + bytes(4)
+def _header(size: int, is_binary: bool) -> bytes:
+    """Of a frame whose mask is all zeros, and so leaves the message as it is."""
+    return Frame(Opcode.BINARY if is_binary else Opcode.TEXT, bytes(size)).serialize(mask=True)[
+        : -size - 4
+    ] + bytes(4)
 
 
 class BusyError(UserError):
@@ -40,6 +43,8 @@ class BusyError(UserError):
 
 
 class Caller:
+    peer: Peer  # Once it dials, since the URL names the carrier.
+
     def __init__(
         self,
         call_id: str | None = None,
@@ -50,8 +55,9 @@ class Caller:
         metronome: Metronome | None = None,
         rng: random.Random | None = None,
         jitter_ms: int = 0,
+        format: Format | None = None,
     ) -> None:
-        self.peer, self.earpiece = TwilioPeer(call_id), Earpiece(record)
+        self._call_id, self._format, self.earpiece = call_id, format, Earpiece(record)
         self.microphone = microphone or repeat(codec.SILENCE * FRAME_BYTES)
         self.agent_spoke = asyncio.Event()
         self.answer_seconds: list[float] = []  # From dialling, or the latest key or word, to the next audio.
@@ -76,10 +82,10 @@ class Caller:
     ) -> AsyncIterator[None]:
         """Holds the call inside the block, which is cut short if the agent hangs up."""
         self._zero = due or time.monotonic()
-        await self._connect(url)
+        self.peer, texts = peer_for(url)(self._call_id, self._format), as_text(parameters)
+        await self._connect(self.peer.url(url, texts))
         self._transport = self._socket.transport
         self._stopwatch.ask("first_audio", 0)
-        texts = {name: x if isinstance(x, str) else json.dumps(x) for name, x in parameters.items()}
         for message in self.peer.opening(texts):
             self._send(message)
         self._metronome.add(self._beat, slot := self._rng.randrange(FRAME_MS))
@@ -191,8 +197,9 @@ class Caller:
 
     async def _connect(self, url: str) -> None:
         options = {"compression": None, "ping_interval": None, "max_size": None, "proxy": None}
+        offered = [self.peer.subprotocol] if self.peer.subprotocol else None
         try:
-            self._socket = await connect(url, close_timeout=2, **options)  # type: ignore[arg-type]
+            self._socket = await connect(url, close_timeout=2, subprotocols=offered, **options)  # type: ignore[arg-type]
         except InvalidStatus as error:
             status, why = (
                 error.response.status_code,
@@ -204,10 +211,10 @@ class Caller:
             why = str(error) or type(error).__name__
             raise UserError(f"Cannot connect: {why}. Is `dialgraph serve` running there?") from error
 
-    def _send(self, message: bytes) -> None:
+    def _send(self, message: bytes, is_binary: bool = False) -> None:
         # The library's own path costs more for a frame than the server spends on it.
-        if not self._transport.is_closing():
-            self._transport.write(_header(len(message)) + message)
+        if message and not self._transport.is_closing():
+            self._transport.write(_header(len(message), is_binary) + message)
 
     def _beat(self, due: float) -> None:
         now = due - self._zero
@@ -220,7 +227,7 @@ class Caller:
         if self._jitter_ms:
             self._send_with_jitter(self.peer.media(frame), now)
         else:
-            self._send(self.peer.media(frame))
+            self._send(self.peer.media(frame), self.peer.is_binary)
         if now >= self.earpiece.next_mark_at:
             for name in self.earpiece.due_marks(now):
                 self._send(self.peer.mark(name))
@@ -230,14 +237,14 @@ class Caller:
         self._held.append(message)
         if now >= self._held_until:
             while self._held:
-                self._send(self._held.pop(0))
+                self._send(self._held.pop(0), self.peer.is_binary)
             if self._rng.random() < FRAME_MS / 1000 / SECONDS_BETWEEN_STALLS:
                 self._held_until = now + self._rng.uniform(0, self._jitter_ms + FRAME_MS) / 1000
 
     async def _receive(self, line: asyncio.Timeout) -> None:
         try:
             while True:
-                self._hear(await self._socket.recv(decode=False))
+                self._hear(await self._socket.recv())
         except StreamError as error:
             raise UserError(str(error)) from error
         except ConnectionClosed as closed:
@@ -253,20 +260,25 @@ class Caller:
             if self._on_the_line:
                 line.reschedule(0)
 
-    def _hear(self, data: bytes) -> None:
-        message, now, earpiece = self.peer.receive(data), self.now, self.earpiece
-        if message.media:
+    def _hear(self, data: str | bytes) -> None:
+        heard, now, earpiece = self.peer.receive(data), self.now, self.earpiece
+        if heard.event == "media":
             if (wait := self._stopwatch.audio(now, earpiece.playing_until)) is not None:
                 self.answer_seconds.append(wait)
                 self._narrate(now, f"the agent speaks, after {wait * 1000:.1f} ms")
             elif now > earpiece.playing_until + PROMPT_GAP_SECONDS:
                 self._narrate(now, "the agent speaks")
-            earpiece.play(message.media.payload, now)
+            earpiece.play(heard.audio, now)
             self.agent_spoke.set()
+            if (queued := earpiece.playing_until - now) > self.peer.buffer_seconds:
+                raise self.peer.reject(f"{queued:.0f} s of audio overruns its buffer")
             return
-        self._stopwatch.clip_ended(by_mark=bool(message.mark))
-        if message.mark:
-            earpiece.mark(message.mark.name)
-        else:
-            earpiece.clear(now)
+        self._stopwatch.clip_ended(by_mark=heard.event == "mark")
+        if heard.event == "mark":
+            if heard.audio:  # The tail that resampling held back.
+                earpiece.play(heard.audio, now)
+            earpiece.mark(heard.name)
+        elif heard.event == "clear":
+            earpiece.clear(now, self.peer.returns_cleared_marks)
+            self._send(self.peer.cleared())
             self.agent_spoke.clear()

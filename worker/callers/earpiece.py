@@ -28,10 +28,10 @@ class Earpiece:
         self._marks.append((self.playing_until, name))
         self.next_mark_at = self._marks[0][0]
 
-    def clear(self, now: float) -> None:
-        """As on Twilio, the marks of discarded audio come back at once."""
+    def clear(self, now: float, returns_marks: bool = True) -> None:
+        """Some carriers return the marks of discarded audio at once, and others never do."""
         self.playing_until = min(self.playing_until, now)
-        self._marks = deque((now, name) for _, name in self._marks)
+        self._marks = deque((now, name) for _, name in self._marks if returns_marks)
         self.next_mark_at = now
         if self._playout:
             self._playout.clear(now)

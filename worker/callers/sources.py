@@ -1,13 +1,13 @@
 """Every kind of file that a synthetic caller can follow."""
 
-import json
 from pathlib import Path
 
 from worker import UserError
 from worker.audio import codec
 from worker.audio.files import read_audio
+from worker.audio.formats import OURS, Transcoder
 from worker.call.vocabulary import KeyPressed
-from worker.carriers.twilio import TwilioCodec
+from worker.carriers.streams import CODECS
 from worker.carriers.wire import Started, StreamError
 from worker.records import portable
 from worker.simulate import script
@@ -41,21 +41,29 @@ def _capture(path: Path) -> Script:
     """A carrier's messages, one to a line. The audio before a key gives its time."""
     if path.stat().st_size > MAX_CAPTURE_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_CAPTURE_BYTES:,} bytes.")
-    wire, track, steps, start = TwilioCodec(), bytearray(), [], None
-    for number, line in enumerate(path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
+    data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    # How each names its call.
+    signs = {b'"callId"': "plivo", b'"call_control_id"': "telnyx", b'"stream_sid"': "exotel"}
+    wire = CODECS[next((name for sign, name in signs.items() if sign in data[:20_000]), "twilio")]({})
+    track, steps, start, inbound = bytearray(), [], None, Transcoder(OURS, OURS)
+    for number, line in enumerate(data.splitlines(), 1):
         try:
-            received = wire.receive(line) if line.strip() else None
+            received = None if _is_the_agents(line) else wire.receive(line)
         except StreamError as error:
             raise UserError(f"{path}, line {number}: {error}.") from error
         if isinstance(received, Started):
-            start = received
+            start, inbound = received, Transcoder(wire.inbound, OURS)
         elif isinstance(received, KeyPressed):
             steps += [Action("at", seconds=len(track) / codec.RATE), Action("tap", received.key)]
-        # A capture of both directions has the agent's audio too, which names no track.
-        elif isinstance(received, bytes) and "track" in json.loads(line)["media"]:
-            track += received
+        elif isinstance(received, bytes):
+            track += inbound.add(received)
     if not (track or steps):
         raise UserError(f"{path} has none of a caller's audio or keys.")
     given = start.parameters if start else {}
     variables = {name: value for name, value in given.items() if name.lower() not in ("token", "ticket")}
     return Script(steps + _leaving(len(track)), variables, path.name, track=bytes(track))
+
+
+def _is_the_agents(line: bytes) -> bool:
+    """A capture may have both directions. Only the carrier numbers its audio or names a track."""
+    return not line.strip() or (b'"payload"' in line and not (b'"chunk"' in line or b'"track"' in line))

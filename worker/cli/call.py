@@ -1,20 +1,22 @@
 """`dialgraph call`."""
 
 import asyncio
+import re
 import sys
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from typing import Any, cast
+from urllib.parse import parse_qs, quote, urlsplit
 
 import httpx2
 import uvloop
 
 from worker import UserError
 from worker.audio.files import write_wav
+from worker.audio.formats import Encoding, Format
 from worker.callers import sources
 from worker.callers.caller import Caller
 from worker.cli.timeline import printable
-from worker.server.tokens import Kind, read_token, token_path
+from worker.server.tokens import local_token
 from worker.simulate import script
 
 
@@ -31,12 +33,6 @@ def credentials(url: str, stream_token: str, data_dir: Path) -> dict[str, str]:
     return {"token": token} if token else {}
 
 
-def local_token(url: str, data_dir: Path, kind: Kind) -> str:
-    """A generated token is for this machine's worker, and is not to be handed to any other host."""
-    is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
-    return read_token(data_dir, kind) if is_local and token_path(data_dir, kind).exists() else ""
-
-
 def http_base(stream_url: str) -> str:
     parts = urlsplit(stream_url)
     host, prefix = parts.netloc.rpartition("@")[2], parts.path.partition("/stream/")[0]
@@ -44,11 +40,17 @@ def http_base(stream_url: str) -> str:
 
 
 def fetch_result(url: str, run_id: str, api_token: str) -> dict[str, Any]:
-    address, headers = f"{http_base(url)}/v1/call/{run_id}", {"Authorization": f"Bearer {api_token}"}
+    address, headers = f"{http_base(url)}/v1/call/{quote(run_id)}", {"Authorization": f"Bearer {api_token}"}
     try:
         return dict(httpx2.get(address, headers=headers, trust_env=False).raise_for_status().json())
     except (httpx2.HTTPError, ValueError) as error:
         raise UserError(f"Cannot fetch the call's result: {str(error).splitlines()[0]}") from error
+
+
+def audio_format(written: str) -> Format | None:
+    if not (match := re.fullmatch(r"(mulaw|alaw|pcm16|pcm16be)(?::(\d{4,5}))?|", written)):
+        raise UserError("--audio takes mulaw, alaw, or pcm16 with a rate, as in pcm16:16000.")
+    return Format(cast(Encoding, match[1]), int(match[2] or 8000)) if written else None
 
 
 def read_script(keys: str, lines: list[str], path: Path | None, model_dir: Path) -> script.Script:
@@ -61,7 +63,14 @@ def read_script(keys: str, lines: list[str], path: Path | None, model_dir: Path)
     return script.voiced([first], model_dir)[0]
 
 
-def run(url: str, parameters: dict[str, str], steps: script.Script, save: Path | None, timeout: float) -> str:
+def run(
+    url: str,
+    parameters: dict[str, str],
+    steps: script.Script,
+    save: Path | None,
+    timeout: float,
+    format: Format | None = None,
+) -> str:
     """Returns the call's id."""
 
     async def converse() -> None:
@@ -70,7 +79,9 @@ def run(url: str, parameters: dict[str, str], steps: script.Script, save: Path |
             await caller.follow(steps)
 
     caller = Caller(
-        record=bool(save), narrate=lambda at, what: print(f"{at:6.1f} s  {printable(what)}", flush=True)
+        record=bool(save),
+        format=format,
+        narrate=lambda at, what: print(f"{at:6.1f} s  {printable(what)}", flush=True),
     )
     if save:
         save.touch()  # Fails now, rather than after the call.

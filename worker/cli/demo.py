@@ -11,8 +11,9 @@ from worker.callers.caller import Caller
 from worker.cli import startup
 from worker.cli.timeline import Timeline
 from worker.cli.validate import load_agents
-from worker.server.run import Settings, Worker, running
-from worker.server.switchboard import CARRIER, stream_url
+from worker.server.run import Worker, running
+from worker.server.settings import Settings
+from worker.server.switchboard import stream_url
 from worker.services.catalogue import Catalogue
 from worker.simulate import script
 
@@ -34,7 +35,7 @@ def run(graph: Path, catalogue: Catalogue, data_dir: Path, save: Path | None) ->
 
 
 async def _call(worker: Worker, agent: str, caller: Caller, steps: script.Script) -> None:
-    url, switchboard = stream_url(worker.local_url, CARRIER, agent), worker.switchboard
+    url, switchboard = stream_url(worker.local_url, "twilio", agent), worker.switchboard
     print(f"Calling {url} in real time, as Twilio would.\n")
     async with caller.dial(url, {"token": switchboard.stream_token}):
         await caller.agent_spoke.wait()

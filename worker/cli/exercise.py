@@ -22,16 +22,26 @@ def call(
     ] = None,
     var: o.Variables = None,
     save: o.Save = None,
+    audio: Annotated[
+        str, typer.Option(help="Such as alaw or pcm16:16000. By default, the carrier's usual.")
+    ] = "",
     timeout: Annotated[float, typer.Option(min=0, help="Give up after this many seconds.")] = 300,
     data_dir: o.DataDir = o.DATA_DIR,
     stream_token: o.StreamToken = "",
     model_dir: o.ModelDir = o.MODEL_DIR,
 ) -> None:
-    """Call a running worker as Twilio would."""
+    """Call a running worker as the carrier in the URL would."""
     from worker.cli import call
 
     parameters = o.variables(var) | call.credentials(url, stream_token, data_dir)
-    call.run(url, parameters, call.read_script(keys, say or [], script, model_dir), save, timeout)
+    call.run(
+        url,
+        parameters,
+        call.read_script(keys, say or [], script, model_dir),
+        save,
+        timeout,
+        call.audio_format(audio),
+    )
 
 
 @app.command()
@@ -103,7 +113,7 @@ def load(
 def stand_ins(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8766,
     delay: Annotated[
-        list[str] | None, typer.Option(help="transcript, routing, sentence or audio=MILLISECONDS")
+        list[str] | None, typer.Option(help="transcript, routing, sentence, audio, dial or transfer=MS")
     ] = None,
     fault: Annotated[
         list[str] | None, typer.Option(help="The same stages=error, hang, cut or empty[:SHARE]")
@@ -116,7 +126,7 @@ def stand_ins(
         int, typer.Option(min=1, help="ElevenLabs' limit on requests at once.")
     ] = 1000,
 ) -> None:
-    """Stand in for OpenAI, Deepgram and ElevenLabs on loopback, to test without a bill."""
+    """Stand in for OpenAI, Deepgram, ElevenLabs and the carriers' APIs, to test without a bill."""
     from worker.cli import standins
     from worker.standins.behaviour import Behaviour
 

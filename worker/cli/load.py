@@ -18,8 +18,9 @@ from worker.callers.load import trial, views, watch
 from worker.callers.load.crowd import Plan
 from worker.callers.load.report import FIGURES, Report
 from worker.callers.wander import wander
-from worker.cli.call import http_base, local_token
+from worker.cli.call import http_base
 from worker.cli.validate import load_agents
+from worker.server.tokens import local_token
 from worker.simulate.script import Action, Script, voiced
 
 WANDERINGS = 200

@@ -1,7 +1,9 @@
 """The commands. Each imports what it needs when it runs, so that `--help` and `validate` start quickly."""
 
 import json
+import os
 import sys
+import uuid
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, cast
@@ -59,14 +61,17 @@ def serve(
     api_token: o.ApiToken = "",
     stream_token: o.StreamToken = "",
     twilio_auth_token: o.TwilioAuthToken = "",
+    from_number: o.FromNumber = "",
 ) -> None:
     """Take calls."""
     from worker.cli import serve, validate
-    from worker.server.run import Settings
+    from worker.server.settings import Settings
     from worker.services.catalogue import Catalogue
 
-    tokens = api_token, stream_token, twilio_auth_token
-    settings = Settings(host, port, data_dir, *tokens, public_url, max_calls, record_audio, keep_days)
+    tokens = api_token, stream_token, os.environ | {"DIALGRAPH_TWILIO_AUTH_TOKEN": twilio_auth_token}
+    settings = Settings(
+        host, port, data_dir, *tokens, public_url, max_calls, record_audio, keep_days, from_number
+    )
     catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model)
     serve.run(settings, validate.load_agents(graphs or [o.EXAMPLES]), catalogue)
 
@@ -109,6 +114,39 @@ def chat(
     from worker.services.catalogue import Catalogue
 
     chat.run(graph, o.variables(var), Catalogue(model_dir, model=model), as_json)
+
+
+@app.command()
+def dial(
+    agent: str,
+    number: Annotated[str, typer.Argument(help="With + and its country code.")],
+    from_number: Annotated[str | None, typer.Option("--from", help="By default, the worker's.")] = None,
+    var: o.Variables = None,
+    carrier: Annotated[
+        str | None, typer.Option(help="twilio, plivo or telnyx, if several are set up.")
+    ] = None,
+    machine_detection: Annotated[bool, typer.Option(help="Say nothing until a person is detected.")] = True,
+    idempotency_key: Annotated[str | None, typer.Option(help="A second dial with it rings nobody.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Stay, and show the result.")] = False,
+    as_json: o.Json = False,
+    url: Annotated[str, typer.Option(envvar="DIALGRAPH_URL", help="The worker.")] = "http://127.0.0.1:8765",
+    data_dir: o.DataDir = o.DATA_DIR,
+    api_token: o.ApiToken = "",
+) -> None:
+    """Have a running worker place a call."""
+    from worker.cli import dial
+    from worker.server.tokens import local_token
+
+    request = {"agent_id": agent, "recipient_phone_number": number, "from_phone_number": from_number}
+    more = {"user_data": o.variables(var), "carrier": carrier, "machine_detection": machine_detection}
+    key = {"idempotency_key": idempotency_key or uuid.uuid4().hex}
+    dial.run(
+        url.rstrip("/"),
+        api_token or local_token(url, data_dir, "api"),
+        {**request, **more, **key},
+        wait,
+        as_json,
+    )
 
 
 app.add_typer(exercise.app)

@@ -13,7 +13,7 @@ import typer
 from worker import UserError
 from worker.cli import calls
 from worker.cli.selection import Selection
-from worker.cli.timeline import printable
+from worker.cli.timeline import echo, printable
 from worker.cli.validate import load_agents
 from worker.records.recording import FORMAT_VERSION, Recording
 from worker.records.rerun import rerun
@@ -102,7 +102,8 @@ def _judge_all(
         return not groups
     for (kind, why), members in ordered:
         verb = "changed" if kind == "different" else "cannot be told"
-        typer.secho(printable(f"{len(members)} {verb}: {why}"), fg="red" if kind == "different" else "yellow")
+        colour = "red" if kind == "different" else "yellow"
+        echo(typer.style(printable(f"{len(members)} {verb}: {why}"), colour))
         for id, path in members[:EXAMPLES_A_GROUP]:
             print(printable(f"    {id}" + (f"  now {' -> '.join(path):.300}" if path else "")))
     print(f"{total - sum(counts.values())} of {total} call{'s' * (total != 1)} {same}.")

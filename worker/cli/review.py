@@ -203,9 +203,10 @@ def replay(
         raise UserError("--to takes neither --graph nor --json. The worker there has its own graph.")
     if to:
         from worker.cli import call
+        from worker.server.tokens import local_token
 
         parameters = call.credentials(to, stream_token, selection.data_dir)
-        api_token = api_token or call.local_token(to, selection.data_dir, "api")
+        api_token = api_token or local_token(to, selection.data_dir, "api")
         return replay.to_worker(selection, to, parameters, api_token, model_dir)
     if not graph:
         return replay.exactly(selection, as_json)

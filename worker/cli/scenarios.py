@@ -11,7 +11,7 @@ import typer
 
 from worker import UserError
 from worker.call.journal import Decision, Journal
-from worker.cli.timeline import line_of, printable, row_of
+from worker.cli.timeline import echo, line_of, printable, row_of
 from worker.cli.validate import load_agents
 from worker.graph.agent import Agent
 from worker.simulate import script
@@ -91,7 +91,7 @@ def run(paths: list[Path], graph: Path | None, asker: Asker, uses_models: bool, 
             cases.append(_Case(file, file.name, str(error), is_broken=True))
         for case in cases[before:]:
             verdict = typer.style("FAIL", "red") if case.fault else typer.style("ok  ", "green")
-            typer.echo(f"{verdict} {printable(f'{file}: {case.name}')}")
+            echo(f"{verdict} {printable(f'{file}: {case.name}')}")
             sys.stdout.writelines(
                 f"     {printable(line)}\n" for line in [*case.fault.splitlines(), *case.story]
             )

@@ -25,8 +25,9 @@ def equip(agents: list[Agent], catalogue: Catalogue) -> tuple[list[Kit], Silero]
     """Loads every model that calls will need, and fetches those that are new."""
 
     def kit(agent: Agent) -> Kit:
-        if node := next((n for n in agent.graph.nodes if n.function_call not in ("", "end_call")), None):
-            raise UserError(f"this version runs no tools. Remove function_call from node {node.id!r}.")
+        known = {"", "end_call", *agent.transfer_tools}
+        if node := next((node for node in agent.graph.nodes if node.function_call not in known), None):
+            raise UserError(f"this version runs only transfers. Remove function_call from node {node.id!r}.")
         return catalogue.kit(agent)
 
     return _for_each(agents, kit), Silero(models.silero(catalogue.model_dir))

@@ -6,12 +6,11 @@ from itertools import pairwise
 from math import inf
 
 import msgspec
-import typer
 
 from worker.call import vocabulary as v
 from worker.call.journal import Decision, Utterance
 from worker.call.session import Session
-from worker.cli.timeline import Row, printable, row_of, show_ending, show_rows
+from worker.cli.timeline import Row, echo, printable, row_of, show_ending, show_rows
 from worker.graph.agent import Exit, Step, edge_label
 from worker.graph.expressions import describe
 from worker.records.recording import Recording, Result
@@ -23,6 +22,7 @@ MAX_LISTED = 12
 # A clip that is ready goes out in less than this, and is not worth a line.
 NOTICEABLE_SECONDS = 0.005
 _STAGES = {v.Transcribe: "transcript", v.Route: "routing", v.Generate: "first sentence", v.Say: "voice"}
+_STAGES |= {v.Transfer: "transfer"}
 
 
 def show(recording: Recording) -> None:
@@ -35,13 +35,11 @@ def show(recording: Recording) -> None:
         replayed = rerun(recording, observe).session.result()
         result = result or replayed
     number = f", from {recording.number}" if recording.number else ""
-    typer.echo(printable(f"Call {header.run_id} to {header.agent}{number}, on graph {header.graph_version}"))
+    echo(printable(f"Call {header.run_id} to {header.agent}{number}, on graph {header.graph_version}"))
     if not result:
         return
     timings = result["timings"]
-    typer.echo(
-        printable(f"Began {timings['started_at']} and lasted {timings['duration_seconds']:.1f} s") + "\n"
-    )
+    echo(printable(f"Began {timings['started_at']} and lasted {timings['duration_seconds']:.1f} s") + "\n")
     decisions = msgspec.convert(result["decisions"], list[Decision])
     waits = [wait for work in echoes.works.values() if (wait := _wait(work))]
     rows = [(at, "wait", text) for at, _, _, text in waits] + list(_inputs(moves))
@@ -121,8 +119,8 @@ def _why_not(exit: Exit, decision: Decision) -> str:
         return f"{edge.wording!r} fitted less well"
     if decision.to_node_id:
         return "another edge came first"
-    if decision.kind == "end":
-        return "the call was over"
+    if decision.kind in ("end", "transfer"):
+        return f"the {decision.kind} came first"
     return (
         "the caller had not answered"
         if edge.condition_type == "llm"

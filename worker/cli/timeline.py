@@ -1,6 +1,7 @@
 """Shows calls to a person. Callers' and graphs' text is printed as text."""
 
 import re
+import sys
 from typing import Any
 
 import typer
@@ -18,6 +19,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def echo(text: str, nl: bool = True) -> None:
+    """Colours are dropped where there is no terminal."""
+    typer.echo(text, sys.stdout, nl)
+
+
 def row_of(entry: Utterance | Decision) -> Row:
     if isinstance(entry, Decision):
         return entry.at, "route", str(entry)
@@ -30,14 +36,15 @@ def line_of(at: float, role: str, text: str) -> str:
 
 def show_rows(rows: list[Row]) -> None:
     lines = (typer.style(line_of(*row), _COLOURS.get(row[1]), dim=row[1] not in _COLOURS) for row in rows)
-    typer.echo("".join(f"{line}\n" for line in lines), nl=False)
+    echo("".join(f"{line}\n" for line in lines), nl=False)
 
 
 def show_ending(result: dict[str, Any], *more: tuple[str, str]) -> None:
     rows = [("Node path", " -> ".join(result["node_path"])), ("Ended", result["end_reason"] or "not yet")]
+    rows += [("Transferred to", number) for number in [result.get("transferred_to")] if number]
     rows += [("Collected", f"{name} = {value}") for name, value in result["node_extracted_data"].items()]
     rows += [*more, *(("Warning", warning) for warning in result["warnings"])]
-    typer.echo("".join(f"\n{typer.style(f'{label}: ', bold=True)}{printable(text)}" for label, text in rows))
+    echo("".join(f"\n{typer.style(f'{label}: ', bold=True)}{printable(text)}" for label, text in rows))
 
 
 def show_table(rows: list[list[str]]) -> None:
@@ -45,7 +52,7 @@ def show_table(rows: list[list[str]]) -> None:
     rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     heading, *lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    typer.echo("\n".join([typer.style(heading, bold=True), *lines]))
+    echo("\n".join([typer.style(heading, bold=True), *lines]))
 
 
 class Timeline:

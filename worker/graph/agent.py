@@ -10,6 +10,7 @@ from worker.graph.built_ins import RECIPIENT, dotted
 from worker.graph.expressions import as_number
 from worker.graph.messages import (
     APOLOGY,
+    NOT_TRANSFERRED,
     ONE_MOMENT,
     TROUBLE,
     UNHEARD,
@@ -19,6 +20,7 @@ from worker.graph.messages import (
     versions,
 )
 from worker.graph.schema import KEYS, Edge, Graph, Message, Node
+from worker.graph.transfers import TransferTool, transfer_tools
 
 ADVANCE_AFTER_SECONDS = 4.0
 ROUTER_WAIT_SECONDS = 8.0
@@ -57,13 +59,14 @@ class Step:
             node.wait_for_reply or bool(node.collect_digits)
         )
         self.repeat_seconds = 0 if self.is_router else node.repeat_after_silence_seconds
-        self.protected = self.closing or not node.interruptible
+        self.forced_transfer = None if self.is_router else agent.transfer_tools.get(node.function_call)
+        self.protected = self.closing or not node.interruptible or bool(self.forced_transfer)
         self.own = _ordered(node.edges)
         self.exits = self.own + (agent.global_exits if self.waits else [])
         self.is_menu = not node.collect_digits and any(edge.keys is not None for edge in node.edges)
         self.asks_secret = bool(node.collect_digits and node.collect_digits.variable in agent.secrets)
         self.has_keypad = self.is_menu or bool(node.collect_digits)
-        self.awaits_event = not self.has_keypad and any(e.condition_type == "event" for e in node.edges)
+        self.awaits_event = not self.has_keypad and any(edge.awaits_event for edge in node.edges)
         self.converses = node.node_type == "llm" or any(e.condition_type == "llm" for e in node.edges)
         self.message: Message = node.static_message if node.node_type == "static" else node.fallback_message
         self.recording = (
@@ -107,6 +110,22 @@ class Step:
         wants_words = self.converses or self.intents or (has_rules and not self.has_keypad)
         return bool(wants_words) and not self.asks_secret
 
+    @cached_property
+    def transfer_tools(self) -> dict[str, TransferTool]:
+        """The one that the node forces, or else those that its model may choose."""
+        if self.forced_transfer or self.node.node_type != "llm":
+            return {tool.name: tool for tool in filter(None, [self.forced_transfer])}
+        tools = self._agent.transfer_tools.items()
+        return {
+            name: tool
+            for name, tool in tools
+            if tool.number and (tool.nodes is None or self.node.id in tool.nodes)
+        }
+
+    @property
+    def needs_model(self) -> bool:
+        return self.node.node_type == "llm" and not self.forced_transfer
+
     @property
     def routing_model(self) -> str:
         return self.node.routing_model or self._agent.graph.routing_model or self._agent.graph.model
@@ -141,7 +160,7 @@ class Step:
     def advances(self) -> bool:
         """Whether the node asks nothing of the caller, and so moves on after a short silence."""
         kinds = {edge.condition_type for edge in self.node.edges}
-        asks = self.has_keypad or self.converses or "event" in kinds
+        asks = self.has_keypad or self.converses or self.awaits_event
         return self.is_router or ("unconditional" in kinds and not (asks or self.repeat_seconds))
 
     @cached_property
@@ -188,7 +207,7 @@ class Step:
 class Agent:
     def __init__(self, name: str, graph: Graph, folder: Path) -> None:
         self.name, self.graph, self.folder = name, graph, folder
-        self.secrets = graph.secrets
+        self.secrets, self.transfer_tools = graph.secrets, transfer_tools(graph.api_tools)
         self.global_exits = _ordered(graph.global_edges, is_global=True)
         self.steps = {node.id: Step(node, self) for node in graph.nodes}
 
@@ -198,13 +217,14 @@ class Agent:
 
     @cached_property
     def has_llm_nodes(self) -> bool:
-        return any(node.node_type == "llm" for node in self.graph.nodes)
+        return any(step.needs_model for step in self.steps.values())
 
     def is_secret(self, path: str) -> bool:
         return dotted(path).removeprefix(RECIPIENT) in self.secrets
 
     def messages(self) -> Iterator[Message]:
         yield from (self.graph.agent_welcome_message, self.graph.task_config.call_hangup_message)
+        yield from (tool.announcement_or_stock for tool in self.transfer_tools.values())
         for step in self.steps.values():
             if not step.recording:
                 yield from (step.message, step.node.fallback_message)
@@ -217,6 +237,7 @@ class Agent:
             spoken
             | recorded
             | {ONE_MOMENT, APOLOGY}
+            | ({NOT_TRANSFERRED} if self.transfer_tools else set())
             | ({TROUBLE, UNHEARD} if self.listens or self.has_llm_nodes else set())
         )
 

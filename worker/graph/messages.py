@@ -35,6 +35,8 @@ ONE_MOMENT = Phrase("One moment, please.", "en")
 APOLOGY = Phrase("Sorry, I can't read that part out right now.", "en")
 TROUBLE = Phrase("Sorry, I'm having trouble just now. Please try again.", "en")
 UNHEARD = Phrase("Sorry, I couldn't hear that.", "en")
+NOT_TRANSFERRED = Phrase("Sorry, I couldn't transfer your call.", "en")
+TRANSFERRING = "Please hold while I transfer you."
 
 
 def base_language(code: str) -> str:

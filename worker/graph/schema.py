@@ -1,6 +1,8 @@
 """The graph format as users write it. Checks that span fields are in `validation`."""
 
+import json
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, Json, field_validator, model_validator
@@ -11,6 +13,8 @@ KEYS = "0123456789*#ABCD"
 MODEL_PROVIDERS = {"", "openai", "custom"}
 TRANSCRIBERS = {"deepgram", "openai", "custom", "whisper"}
 SYNTHESIZERS = {"elevenlabs", "openai", "custom", "piper"}
+# Events that the worker raises itself, and that a node therefore does not sit and wait for.
+VOICEMAIL, TRANSFER_FAILED = OWN_EVENTS = "voicemail", "transfer_failed"
 
 _KEY_EVENT = re.compile(r"dtmf(?:[:_]([0-9*#A-D]{1,64}|invalid|collected))?")
 
@@ -85,7 +89,8 @@ class Edge(Model):
     label: str = ""
     expression: Expression | None = None
     event_name: str = ""
-    """dtmf:1, dtmf:12, dtmf:*, dtmf (any key), dtmf:invalid, dtmf:collected, or an outside event."""
+    """dtmf:1, dtmf:12, dtmf:*, dtmf (any key), dtmf:invalid, dtmf:collected,
+    voicemail, transfer_failed, or an outside event."""
     priority: int | None = None
     """Lowest first, and ties keep file order. 100 on an intent edge, otherwise 0."""
     function_name: str = ""
@@ -105,6 +110,10 @@ class Edge(Model):
     @property
     def keys(self) -> str | None:
         return key_event(self.event_name) if self.condition_type == "event" else None
+
+    @property
+    def awaits_event(self) -> bool:
+        return self.condition_type == "event" and self.event_name not in OWN_EVENTS
 
     @property
     def wording(self) -> str:
@@ -212,6 +221,16 @@ class ToolParams(Model):
     pre_call_webhook_param: Annotated[Any, PRIVATE] = None
     scope: Literal["global", "node"] = "global"
     nodes: list[str] = []
+    call_transfer_number: str = ""
+    """Where a transfer goes. It is usually written inside `param`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift_transfer_number(cls, data: Any) -> Any:
+        with suppress(ValueError, TypeError, KeyError, RecursionError):
+            param = json.loads(data["param"]) if isinstance(data["param"], str) else data["param"]
+            return data | {"call_transfer_number": param["call_transfer_number"]}
+        return data
 
 
 class ApiTools(Model):

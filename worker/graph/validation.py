@@ -11,6 +11,7 @@ from worker.graph.fields import UNNAMED
 from worker.graph.findings import GRAPH, Place, Report
 from worker.graph.messages import placeholders, versions
 from worker.graph.schema import MODEL_PROVIDERS, SYNTHESIZERS, TRANSCRIBERS, Edge, Graph, Message, Node
+from worker.graph.transfers import destination
 
 _PARAMETER_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _KEYS_MISSPELT = re.compile(
@@ -30,6 +31,7 @@ def check(agent: Agent, damaged: set[Place], report: Report) -> None:
     graph = agent.graph
     _check_ids(graph, report)
     _check_settings(graph, report)
+    _check_tools(agent, report)
     for node in graph.nodes:
         if Place(node.id) not in damaged:
             _check_node(Step(node, agent), graph, report)
@@ -93,8 +95,17 @@ def _check_settings(graph: Graph, report: Report) -> None:
     ):
         fix = "Set base_url to its OpenAI-compatible API, or serve with --model."
         report.warn("unsupported_provider", f"{provider!r} is not supported. {fix}")
-    if graph.api_tools and graph.api_tools.names:
-        report.warn("no_effect", "This version runs no tools, so api_tools has no effect. You can remove it.")
+
+
+def _check_tools(agent: Agent, report: Report) -> None:
+    tools, forced = agent.graph.api_tools, {node.function_call for node in agent.graph.nodes}
+    if tools and (others := sorted(tools.names - agent.transfer_tools.keys())):
+        report.warn("no_effect", f"This version runs only transfers, so api_tools {others} have no effect.")
+    for name, tool in agent.transfer_tools.items():
+        if not (placeholders(tool.number) or destination(tool.number)):
+            fix = f"Set tools_params.{name}.param.call_transfer_number to a number such as +15550100."
+            tell = report.error if name in forced else report.warn
+            tell("invalid_transfer_number", f"The transfer has nowhere to go. {fix}")
 
 
 def _check_models(owner: Graph | Node, graph: Graph, place: Place, report: Report) -> None:
@@ -124,22 +135,23 @@ def _check_node(step: Step, graph: Graph, report: Report) -> None:
     if step.is_router and (speaks or node.prompt.strip()):
         problem = "A router never speaks. Remove its prompt and message, or change its node_type."
         report.error("router_speaks", problem, place)
-    if node.node_type == "static" and not speaks:
+    if node.node_type == "static" and not (speaks or step.forced_transfer):
         report.warn("missing_message", "This node says nothing. Add static_message or audio_file.", place)
-    if node.node_type == "llm" and not node.prompt.strip():
+    if step.needs_model and not node.prompt.strip():
         fix = 'Set "node_type": "static" to play its message.' if speaks else "Add one."
         report.warn("missing_prompt", f"This LLM node has no prompt. {fix}", place)
     if node.node_type == "llm" and step.closing and not node.function_call:
         problem = "This LLM node has no edges, so the call ends once it has spoken. Add an edge to go on."
         report.warn("llm_node_ends_call", problem, place)
     passed_by = "a router" if step.is_router else "a node without edges" if step.closing else ""
+    ends_early = node.function_call == "end_call" and bool(node.edges)
     idle = {
         "repeat_after_silence_seconds": passed_by,
         "collect_digits": passed_by,
         "wait_for_reply": "a node that collects digits" if node.collect_digits else "",
         "static_message": "an LLM node" if node.node_type == "llm" else "",
         "audio_file": "an LLM node" if node.node_type == "llm" else "",
-        "function_call": "a node with edges" if node.function_call == "end_call" and node.edges else "",
+        "function_call": "a router" if step.is_router else "a node with edges" * ends_early,
     }
     for name, where in idle.items():
         if where and getattr(node, name) != Node.model_fields[name].default:

@@ -13,7 +13,7 @@ from worker.records.recording import Recording
 from worker.records.rerun import result_of
 
 _COLUMNS = ["run_id", "agent", "started_at", "duration_seconds", "number", "end_reason", "graph_version"]
-_COLUMNS += ["node_path", "node_extracted_data", "warnings", "transcript"]
+_COLUMNS += ["transferred_to", "node_path", "node_extracted_data", "warnings", "transcript"]
 
 
 def summary(recording: Recording) -> dict[str, Any]:

@@ -48,7 +48,8 @@ def rerun(recording: Recording, observe: Observer | None = None) -> Rerun:
     if (result := recording.result) and not recording.problem:
         if result["end_reason"] in (WORKER_LOST, INTERNAL_ERROR):
             session.abort(result["end_reason"])
-        if (replayed_result := session.result()) != result:
+        # A later release may add fields.
+        if (replayed_result := {name: x for name, x in session.result().items() if name in result}) != result:
             run.difference = _first_difference("in the result", result, replayed_result)
     return run
 

@@ -10,7 +10,7 @@ import sqlalchemy as sql
 from worker.records import tables
 from worker.records.tables import calls, routes
 
-LIVE = "live"
+LIVE, UNCONNECTED = "live", "(never connected)"
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ def funnels(db: sql.Connection, which: Filter) -> dict[str, Funnel]:
     for row in db.execute(query.where(routes.c.end_reason.is_not(None)).order_by(counts.c.calls.desc())):
         funnel = found.setdefault(row.agent, Funnel())
         funnel.calls += row.calls
-        funnel.reached.update(dict.fromkeys(map(json.loads, row.nodes.split("\n")[1:-1]), row.calls))
-        funnel.ended.setdefault(row.last_node, Counter())[row.end_reason] += row.calls
+        funnel.reached.update(
+            dict.fromkeys(map(json.loads, row.nodes.split("\n")[1:-1]), row.calls) or {UNCONNECTED: row.calls}
+        )
+        funnel.ended.setdefault(row.last_node or UNCONNECTED, Counter())[row.end_reason] += row.calls
     return found

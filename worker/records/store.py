@@ -90,6 +90,8 @@ class Store:
     def delete(self, ids: list[int]) -> None:
         for group in _groups(ids, CALLS_A_TRANSACTION):
             with self.transaction(writes=True) as db:
+                run_ids = sql.select(t.calls.c.run_id).where(t.calls.c.id.in_(group))
+                db.execute(t.dials.delete().where(t.dials.c.run_id.in_(run_ids)))
                 for column in (t.calls.c.id, t.records.c.call, t.pieces.c.call, t.sounds.c.call):
                     db.execute(column.table.delete().where(column.in_(group)))
 

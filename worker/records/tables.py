@@ -71,6 +71,19 @@ sounds = Table(
     Column("at", Double, nullable=False),
     Column("audio", LargeBinary, nullable=False),
 )
+dials = Table(
+    "dials",
+    _metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("key", Text, nullable=False, unique=True),  # For idempotency.
+    Column("request", Text, nullable=False),  # A digest.
+    Column("agent", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("status", Text, nullable=False, index=True),
+    Column("variables", Text, nullable=False),  # Emptied once the call has a record of its own.
+    Column("is_machine", sql.Boolean),
+)
+webhooks = Table("webhooks", _metadata, Column("digest", LargeBinary, primary_key=True))
 
 
 def route(agent: str, end_reason: str | None, path: list[str]) -> dict[str, Any]:

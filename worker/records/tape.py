@@ -28,7 +28,10 @@ class Tape:
 
     def hear(self, audio: bytes, now: float) -> None:
         if self._held:
-            if not self._runs or self._held_at - _end(self._runs[-1]) > GAP_SECONDS:
+            if (
+                not self._runs
+                or self._held_at - len(self._held) / codec.RATE - _end(self._runs[-1]) > GAP_SECONDS
+            ):
                 self._runs.append(Sound("caller", 0, b""))
             run = self._runs[-1]
             run.audio += self._held

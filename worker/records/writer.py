@@ -53,8 +53,8 @@ _Taken = tuple[_Call, int, int, bool]
 
 class Writer:
     def __init__(self, store: Store, agents: list[Agent], record_audio: bool, keep_days: float) -> None:
-        self._store, self._record_audio, self._keep_days = store, record_audio, keep_days
-        self._redactors = {agent: Redactor(agent) for agent in agents}
+        self.store, self._record_audio, self._keep_days = store, record_audio, keep_days
+        self.redactors = {agent: Redactor(agent) for agent in agents}
         self._unsaved: dict[Recorder, _Call] = {}
         self._unsaved_bytes = 0
         self._caught_up_at = self._complained_at = time.monotonic()
@@ -72,10 +72,10 @@ class Writer:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Leaving the block saves what is left."""
-        with self._store.working() as number:
+        with self.store.working() as number:
             self._ids = count(number << tables.CALL_BITS)
-            self._store.write(Batch(graphs={each.version: each.graph for each in self._redactors.values()}))
-            self._store.settle_lost()
+            self.store.write(Batch(graphs={each.version: each.graph for each in self.redactors.values()}))
+            self.store.settle_lost()
             task = asyncio.create_task(self._keep_up())
             try:
                 yield
@@ -84,7 +84,7 @@ class Writer:
                 await task
 
     def begin(self, session: Session, clock: Callable[[], float]) -> Recorder:
-        recorder = Recorder(session, redactor := self._redactors[session.agent], self._record_audio)
+        recorder = Recorder(session, redactor := self.redactors[session.agent], self._record_audio)
         row = {"id": next(self._ids), "run_id": session.run_id, "agent": session.agent.name}
         number = tables.number(caller_number(session.parameters))
         row |= {"started_at": session.started_at, "number": number, "graph": redactor.version}
@@ -107,7 +107,7 @@ class Writer:
         return await asyncio.to_thread(self._stored_result, run_id)
 
     def _stored_result(self, run_id: str) -> Result | None:
-        found = self._store.recordings(self._store.ids(Filter(run_id), 1), log=False)
+        found = self.store.recordings(self.store.ids(Filter(run_id), 1), log=False)
         return next(map(result_of, found), None)
 
     def _has_room(self, size: int) -> bool:
@@ -164,7 +164,7 @@ class Writer:
         began, (batch, taken) = time.monotonic(), self._gather()
         try:
             if taken:
-                await asyncio.to_thread(self._store.write, batch)
+                await asyncio.to_thread(self.store.write, batch)
         except StoreError as error:
             self._errors.inc()
             log.error("%d calls were not saved, and wait in memory. %s", len(taken), error)
@@ -197,13 +197,13 @@ class Writer:
 
     def _tidy(self) -> bool:
         """A little at a time, since the logs wait. Returns whether there is more to do."""
-        lost, old = self._store.settle_lost(CALLS_A_TIDY), []
+        lost, old = self.store.settle_lost(CALLS_A_TIDY), []
         if self._keep_days:
-            live = set(self._store.ids(Filter(end_reason=LIVE)))
-            expired = self._store.ids(
+            live = set(self.store.ids(Filter(end_reason=LIVE)))
+            expired = self.store.ids(
                 Filter(until=time.time() - self._keep_days * 86_400), CALLS_A_TIDY + len(live)
             )
-            self._store.delete(old := [id for id in expired if id not in live][:CALLS_A_TIDY])
+            self.store.delete(old := [id for id in expired if id not in live][:CALLS_A_TIDY])
             if old and not live:  # A busy worker soon overwrites those copies anyway.
-                self._store.scrub()
+                self.store.scrub()
         return CALLS_A_TIDY in (lost, len(old))

@@ -32,6 +32,7 @@ class Line(Protocol):
     def mark(self, id: int) -> None: ...
     def clear(self) -> None: ...
     def flush(self) -> None: ...
+    async def transfer(self, number: str) -> None: ...
     def hang_up(self) -> None: ...
 
 
@@ -135,6 +136,9 @@ class LiveCall:
                         _ = [_ async for _ in self._kit.clips.stream(phrase, Need.LATER)]
             case v.Transcribe(id, final) if self._ear:
                 yield v.Transcribed(id, *await self._ear.words(final))
+            case v.Transfer(id, number):
+                await self._line.transfer(number)
+                yield v.Transferred(id)
             case v.Route() | v.Generate():
                 async with aclosing(self._kit.mind.answers(job)) as answers:
                     async for answer in answers:

@@ -1,29 +1,18 @@
-"""Who may open a stream or use the API."""
+"""Who may open a stream."""
 
 import base64
 import hmac
 import json
 import secrets
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from cachetools import TTLCache
 
+from worker.credentials import same
+
 TICKET_SECONDS = 60
-
-
-def same(given: Any, secret: str) -> bool:
-    return isinstance(given, str) and hmac.compare_digest(given.encode(errors="replace"), secret.encode())
-
-
-def credential(authorization: str) -> str:
-    """The token in an Authorization header: bare, after Bearer, or as the Basic password."""
-    scheme, _, value = authorization.strip().rpartition(" ")
-    if scheme.strip().lower() == "basic":
-        with suppress(ValueError):
-            return base64.b64decode(value).decode().partition(":")[2]
-    return value
+TICKET_CHARACTERS = 42  # Exotel has room for few.
 
 
 class Tickets:
@@ -33,13 +22,17 @@ class Tickets:
         self._key = hmac.digest(stream_token.encode(), b"dialgraph ticket", "sha256")
         self._used: TTLCache[str, bool] = TTLCache(100_000, TICKET_SECONDS)
 
-    def issue(self, carrier: str, agent: str, call_id: str, now: float) -> str:
-        return self._sign(f"{int(now) + TICKET_SECONDS}-{secrets.token_hex(4)}", carrier, agent, call_id)
+    def issue(self, carrier: str, agent: str, call_id: str, now: float, run_id: str = "") -> str:
+        return self._sign(
+            f"{int(now) + TICKET_SECONDS}-{secrets.token_hex(4)}", carrier, agent, call_id, run_id
+        )
 
-    def refusal(self, ticket: Any, carrier: str, agent: str, call_id: str, now: float) -> str | None:
+    def refusal(
+        self, ticket: Any, carrier: str, agent: str, call_id: str, now: float, run_id: str = ""
+    ) -> str | None:
         """Uses the ticket up, or says what is wrong with it."""
         stamp = str(ticket).partition(".")[0]
-        if not same(ticket, self._sign(stamp, carrier, agent, call_id)):
+        if not same(ticket, self._sign(stamp, carrier, agent, call_id, run_id)):
             return "the ticket is not for this call"
         if now > int(stamp.partition("-")[0]):
             return "the ticket has expired"
@@ -49,7 +42,8 @@ class Tickets:
         return None
 
     def _sign(self, stamp: str, *call: str) -> str:
-        return f"{stamp}.{hmac.digest(self._key, json.dumps([stamp, *call]).encode(), 'sha256').hex()}"
+        digest = hmac.digest(self._key, json.dumps([stamp, *call]).encode(), "sha256")
+        return f"{stamp}.{base64.urlsafe_b64encode(digest).decode()[:22]}"
 
 
 def without_credentials(parameters: Mapping[str, Any], stream_token: str) -> dict[str, Any]:

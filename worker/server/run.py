@@ -3,10 +3,9 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass, field, replace
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from worker.audio.vad import Silero
 from worker.graph.built_ins import zone_names
@@ -15,9 +14,10 @@ from worker.open_files import SPARE, raise_open_file_limit
 from worker.records.store import Store
 from worker.records.writer import Writer
 from worker.server.api import build_app
+from worker.server.dialling import Dialler
+from worker.server.settings import Settings
 from worker.server.stream import Stream
 from worker.server.switchboard import Switchboard
-from worker.server.tokens import ensure_token, prepare_data_dir
 from worker.services.catalogue import Kit
 
 log = logging.getLogger(__name__)
@@ -27,33 +27,9 @@ SOCKETS_A_SPOKEN_CALL = 4  # The carrier, a recogniser, a model and a voice.
 
 
 @dataclass(frozen=True)
-class Settings:
-    host: str
-    port: int
-    data_dir: Path
-    api_token: str = field(default="", repr=False)
-    stream_token: str = field(default="", repr=False)
-    twilio_auth_token: str = field(default="", repr=False)
-    public_url: str = ""
-    max_calls: int = 0  # 0 leaves it to the load.
-    record_audio: bool = False
-    keep_days: float = 0  # 0 keeps calls for ever.
-
-    def with_tokens(self) -> "Settings":
-        prepare_data_dir(self.data_dir)
-        return replace(
-            self,
-            api_token=self.api_token.strip() or ensure_token(self.data_dir, "api"),
-            stream_token=self.stream_token.strip() or ensure_token(self.data_dir, "stream"),
-            twilio_auth_token=self.twilio_auth_token.strip(),
-        )
-
-
-@dataclass(frozen=True)
 class Worker:
     switchboard: Switchboard
     local_url: str
-    public_url: str
 
 
 @asynccontextmanager
@@ -63,22 +39,20 @@ async def running(settings: Settings, kits: list[Kit], vad: Silero) -> AsyncIter
         listening(settings.host, settings.port) as (listener, local_url),
         closing(Store(settings.data_dir)) as store,
     ):
-        public_url = settings.public_url or local_url
         writer = Writer(store, [kit.agent for kit in kits], settings.record_audio, settings.keep_days)
-        switchboard = Switchboard(
-            kits, vad, writer, settings.stream_token, _most_calls(settings.max_calls, kits)
+        settings = replace(settings, max_calls=_most_calls(settings.max_calls, kits))
+        switchboard = Switchboard(settings, local_url, kits, vad, writer)
+        app = build_app(
+            switchboard, dialler := Dialler(switchboard, settings.from_number), settings.api_token
         )
-        app = build_app(switchboard, public_url, settings.api_token, settings.twilio_auth_token)
         zone_names()  # Reads the disk, so not while a call waits.
-        watching = asyncio.create_task(switchboard.strain.watch())
-        try:
-            async with (
-                writer.running(),
-                hosting(app, listener, ws=partial(Stream, switchboard), timeout_graceful_shutdown=5),
-            ):
-                yield Worker(switchboard, local_url, public_url)
-        finally:
-            watching.cancel()
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(writer.running())
+            stack.push_async_callback(switchboard.close)
+            for chore in (switchboard.strain.watch(), dialler.sweep()):
+                stack.callback(asyncio.create_task(chore).cancel)
+            async with hosting(app, listener, ws=partial(Stream, switchboard), timeout_graceful_shutdown=5):
+                yield Worker(switchboard, local_url)
 
 
 def _most_calls(asked: int, kits: list[Kit]) -> int:

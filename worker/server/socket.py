@@ -7,15 +7,15 @@ import asyncio
 import logging
 import time
 from abc import abstractmethod
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any, cast
 
-from websockets.frames import DATA_OPCODES, CloseCode, Frame, apply_mask  # type: ignore[attr-defined]
+from websockets.frames import DATA_OPCODES, CloseCode, Frame, Opcode, apply_mask  # type: ignore[attr-defined]
 from websockets.http11 import Request
 from websockets.protocol import State
 from websockets.server import ServerProtocol
+from websockets.typing import Subprotocol
 
 from worker.carriers.wire import FullError, StreamError
 
@@ -30,13 +30,20 @@ CLOSE_SECONDS = 2.0
 _QUIET = logging.Logger("websockets", logging.ERROR)
 
 
+def _first_offered(_: ServerProtocol, offered: Sequence[Subprotocol]) -> Subprotocol | None:
+    """Asterisk names a subprotocol of its user's choosing, and drops a socket that does not agree to it."""
+    return offered[0] if offered else None
+
+
 class Socket(asyncio.Protocol):
     def __init__(self, connections: set[Any]) -> None:
         self._connections = connections
-        self._ws = ServerProtocol(max_size=MAX_MESSAGE_BYTES, logger=_QUIET)
+        self._ws = ServerProtocol(
+            max_size=MAX_MESSAGE_BYTES, logger=_QUIET, select_subprotocol=_first_offered
+        )
         self._fragments: list[bytes] = []
         self._unparsed = 0  # Bytes of an unfinished frame that the parser holds.
-        self._outbox: deque[Iterator[bytes]] = deque()
+        self._is_binary = False  # The message that is in fragments.
         self._stalled: asyncio.TimerHandle | None = None
         self._closing: asyncio.TimerHandle | None = None
         self._units_left, self._refilled_at = RATE_UNITS, time.monotonic()
@@ -46,7 +53,11 @@ class Socket(asyncio.Protocol):
         """Returns why the handshake is refused, if it is."""
 
     @abstractmethod
-    def on_message(self, data: bytes) -> None: ...
+    def on_message(self, data: bytes, is_binary: bool) -> None: ...
+
+    @abstractmethod
+    def next_message(self) -> tuple[bytes, bool] | None:
+        """One to send, and whether it is binary. They are asked for only as fast as the peer reads."""
 
     @abstractmethod
     def on_fault(self, cause: str) -> None:
@@ -59,8 +70,8 @@ class Socket(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         at, size = 0, len(data)
         try:
-            # A whole text frame of middling size, as every frame of audio is, skips the general parser.
-            while not self._unparsed and size - at > 8 and data[at] == 0x81 and data[at + 1] == 0xFE:
+            # A whole frame of middling size, as every frame of audio is, skips the general parser.
+            while not self._unparsed and size - at > 8 and 0x80 < data[at] <= 0x82 and data[at + 1] == 0xFE:
                 if (
                     (end := at + 8 + (data[at + 2] << 8 | data[at + 3])) > size
                     or self._fragments
@@ -68,7 +79,7 @@ class Socket(asyncio.Protocol):
                 ):
                     break
                 self.spend(1 + (end - at) // UNIT_BYTES)
-                self.on_message(apply_mask(data[at + 8 : end], data[at + 4 : at + 8]))
+                self.on_message(apply_mask(data[at + 8 : end], data[at + 4 : at + 8]), data[at] == 0x82)
                 at = end
             while at < size and self._units_left >= 0:
                 # In slices, so that a flood meets the rate limit before it is all parsed.
@@ -92,10 +103,11 @@ class Socket(asyncio.Protocol):
             self._unparsed -= size + (6 if size < 126 else 8 if size < 65536 else 14)
             self.spend(1 + size // UNIT_BYTES)
             if event.opcode in DATA_OPCODES and not self._closing:
+                self._is_binary = self._is_binary if self._fragments else event.opcode is Opcode.BINARY
                 self._fragments.append(bytes(event.data))
                 if event.fin:
                     message, self._fragments = b"".join(self._fragments), []
-                    self.on_message(message)
+                    self.on_message(message, self._is_binary)
         self._write()
 
     def _shake_hands(self, request: Request) -> None:
@@ -116,22 +128,12 @@ class Socket(asyncio.Protocol):
                 raise StreamError("the peer sent ten times more than a call does")
             self._units_left, self._refilled_at = RATE_UNITS, now
 
-    def send(self, messages: Iterator[bytes]) -> None:
-        """Queues text messages for `flush`. They are built only as fast as the peer reads."""
-        self._outbox.append(messages)
-
-    def send_instead(self, message: bytes) -> None:
-        """Queues a message in place of all those that have not gone."""
-        self._outbox = deque([iter([message])])
-
     def flush(self) -> None:
         pending = 0
-        while self._outbox and not self._stalled and self._ws.state is State.OPEN:
-            if (message := next(self._outbox[0], None)) is None:
-                self._outbox.popleft()
-                continue
-            self._ws.send_text(message)
-            if (pending := pending + len(message)) > 2 * SLICE_BYTES:
+        while not self._stalled and self._ws.state is State.OPEN and (message := self.next_message()):
+            data, is_binary = message
+            self._ws.send_binary(data) if is_binary else self._ws.send_text(data)
+            if (pending := pending + len(data)) > 2 * SLICE_BYTES:
                 self._write()
                 pending = 0
         self._write()
@@ -160,10 +162,14 @@ class Socket(asyncio.Protocol):
             self.close(code, cause)
             self.on_fault(cause)
 
-    def close(self, code: int = CloseCode.NORMAL_CLOSURE, reason: str = "") -> None:
+    def close(
+        self, code: int = CloseCode.NORMAL_CLOSURE, reason: str = "", last_words: bytes | None = None
+    ) -> None:
         if not self._closing:
             self._closing = asyncio.get_running_loop().call_later(CLOSE_SECONDS, self._transport.abort)
             if self._ws.state is State.OPEN:
+                if last_words:
+                    self._ws.send_text(last_words)
                 self._ws.send_close(code, ascii(reason)[1:-1][:120])
         self._write()
 

@@ -4,28 +4,38 @@ import asyncio
 import logging
 import time
 import uuid
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 from cachetools import TTLCache
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
+from worker import UserError
 from worker.audio.vad import Silero
 from worker.call.session import Session
+from worker.call.vocabulary import Connected, Disconnected
+from worker.carriers.accounts import accounts
+from worker.carriers.accounts.account import Request
+from worker.carriers.control import Control
+from worker.carriers.parameters import as_variables
 from worker.carriers.wire import FullError, Started, StreamError
+from worker.credentials import same
 from worker.records.recording import Result
 from worker.records.writer import Writer
 from worker.runtime.listener import Detector
 from worker.runtime.live import Line, LiveCall
 from worker.runtime.strain import Strain
-from worker.server.access import Tickets, same, without_credentials
+from worker.server.access import Tickets, without_credentials
+from worker.server.settings import Settings
 from worker.services.catalogue import Kit
 
 log = logging.getLogger(__name__)
 
-CARRIER = "twilio"
 MAX_RUN_ID_CHARACTERS = 256
 RESERVATION_SECONDS = 10
+CLOSING_SECONDS = 2.0
 
 
 def stream_url(http_url: str, carrier: str, agent: str) -> str:
@@ -33,21 +43,24 @@ def stream_url(http_url: str, carrier: str, agent: str) -> str:
 
 
 class Switchboard:
+    # Told of each call that we placed once it connects, and whether it waits for machine detection.
+    on_outbound: Callable[[LiveCall, bool], Coroutine[Any, Any, None]]
+
     def __init__(
-        self, kits: list[Kit], vad: Silero, writer: Writer, stream_token: str, max_calls: int
+        self, settings: Settings, local_url: str, kits: list[Kit], vad: Silero, writer: Writer
     ) -> None:
-        self.agents = {kit.agent.name: kit for kit in kits}
-        self._writer, self.stream_token = writer, stream_token
+        self.agents, self.writer = {kit.agent.name: kit for kit in kits}, writer
+        self.stream_token, self.tickets = settings.stream_token, Tickets(settings.stream_token)
+        self.public_url, self.has_public_url = settings.public_url or local_url, bool(settings.public_url)
+        self.accounts, self.control = accounts(settings.carrier_variables, self.stream_token), Control()
         self.live: dict[str, LiveCall] = {}
+        self._max_calls = settings.max_calls
         # A carrier can fail over when its webhook is refused, but not later, so a ticket keeps a place.
-        self.reserved: TTLCache[str, bool] = TTLCache(max_calls, RESERVATION_SECONDS)
+        self.reserved: TTLCache[str, bool] = TTLCache(self._max_calls, RESERVATION_SECONDS)
+        self._errands: set[asyncio.Task[None]] = set()
         self.metrics = metrics = CollectorRegistry()
         self.strain = Strain(metrics)
-        self._tickets, self._detector, self._max_calls = (
-            Tickets(stream_token),
-            Detector(vad, self.strain),
-            max_calls,
-        )
+        self._detector = Detector(vad, self.strain)
         self.refused = Counter(
             "dialgraph_refused_calls", "Calls turned away for want of room", registry=metrics
         )
@@ -66,8 +79,8 @@ class Switchboard:
         return self.strain.excess(len(self.live))
 
     def unknown(self, carrier: str, agent: str) -> str | None:
-        if carrier != CARRIER:
-            return f"unknown carrier {carrier!r:.80}; the only one is {CARRIER}"
+        if carrier not in self.accounts:
+            return f"unknown carrier {carrier!r:.40}; use {', '.join(self.accounts)}"
         return None if agent in self.agents else f"unknown agent {agent!r:.80}"
 
     def check_room(self) -> None:
@@ -75,36 +88,62 @@ class Switchboard:
             self.refused.inc()
             raise FullError(cause)
 
-    def issue_ticket(self, agent: str, call_id: str) -> str:
-        self.check_room()
+    def reserve(self, call_id: str) -> None:
         self.reserved[call_id] = True
-        return self._tickets.issue(CARRIER, agent, call_id, time.time())
 
-    def admit(self, agent: str, start: Started, query: dict[str, Any], trusted: bool, line: Line) -> LiveCall:
-        """`trusted` means that the handshake carried the stream token."""
-        now, token = time.time(), start.parameters.get("token")
-        if not (trusted or same(token, self.stream_token)):
-            if "ticket" not in start.parameters:
+    def admit(
+        self, carrier: str, agent: str, start: Started, trusted: bool, line: Line
+    ) -> tuple[LiveCall, Connected]:
+        """Returns the call and its first fact. `trusted` means that the handshake had the stream token."""
+        given, now = as_variables(start.parameters), time.time()
+        # A call that we placed had an id before the carrier gave it one.
+        our_id = str(given.pop("run_id", ""))
+        if not (trusted or same(token := given.get("token"), self.stream_token)):
+            if "ticket" not in given:
                 raise StreamError("wrong stream token" if token else "no ticket and no stream token")
-            if why := self._tickets.refusal(start.parameters["ticket"], CARRIER, agent, start.call_id, now):
+            if why := self.tickets.refusal(given["ticket"], carrier, agent, start.call_id, now, our_id):
                 raise StreamError(why)
-        run_id = start.call_id or uuid.uuid4().hex
+        run_id = our_id or start.call_id or uuid.uuid4().hex
         if len(run_id) > MAX_RUN_ID_CHARACTERS:
             raise StreamError(f"the call id is over {MAX_RUN_ID_CHARACTERS} characters")
         if run_id in self.live:
             raise StreamError(f"call {run_id!r} already has a stream")
-        if not self.reserved.pop(run_id, False):
+        if not self.reserved.pop(start.call_id, False):
             self.check_room()
         self.strain.admitted()
-        kit, variables = self.agents[agent], without_credentials(query | start.parameters, self.stream_token)
+        screens = bool(our_id and given.pop("screen", ""))
+        if "from_number" in given:
+            given.setdefault("user_number", given["from_number"])
+        kit, variables = self.agents[agent], without_credentials(given, self.stream_token)
         session = Session(kit.agent, run_id, variables, now, has_model=kit.mind.writer is not None)
-        self.live[run_id] = LiveCall(session, kit, line, self._detector, self._writer, self._finish)
+        call = self.live[run_id] = LiveCall(session, kit, line, self._detector, self.writer, self._finish)
         log.info("call %r started on %s", run_id, agent)
-        return self.live[run_id]
+        if our_id:
+            self._run_errand(self.on_outbound(call, screens))
+        return call, Connected(self.accounts[carrier].screen_seconds if screens else 0)
+
+    def hang_up(self, carrier: str, start: Started) -> None:
+        async def send(request: Request) -> None:
+            with suppress(UserError):  # Most often, the call has ended already.
+                await self.control.send(request)
+
+        if request := self.accounts[carrier].hang_up(start):
+            self._run_errand(send(request))
 
     async def result(self, run_id: str) -> Result | None:
         """A live call's result so far, or a finished call's."""
-        return call.session.result() if (call := self.live.get(run_id)) else await self._writer.result(run_id)
+        return call.session.result() if (call := self.live.get(run_id)) else await self.writer.result(run_id)
+
+    async def close(self) -> None:
+        for call in list(self.live.values()):  # Those whose socket has gone, with a transfer unanswered.
+            call.feed(Disconnected("worker_stopped"))
+        if self._errands:
+            await asyncio.wait(self._errands, timeout=CLOSING_SECONDS)
+        await self.control.close()
+
+    def _run_errand(self, errand: Coroutine[Any, Any, None]) -> None:
+        self._errands.add(task := asyncio.create_task(errand))
+        task.add_done_callback(self._errands.discard)
 
     def _finish(self, session: Session) -> None:
         del self.live[session.run_id]

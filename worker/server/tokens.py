@@ -4,6 +4,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from worker import UserError
 from worker.atomic import draft
@@ -26,6 +27,12 @@ def read_token(data_dir: Path, kind: Kind) -> str:
     if not (token := path.read_text("utf-8-sig").strip()):
         raise UserError(f"{path} is empty. Delete it, and the worker will make a new token.")
     return token
+
+
+def local_token(url: str, data_dir: Path, kind: Kind) -> str:
+    """A generated token is for this machine's worker, and is not to be handed to any other host."""
+    is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
+    return read_token(data_dir, kind) if is_local and token_path(data_dir, kind).exists() else ""
 
 
 def ensure_token(data_dir: Path, kind: Kind) -> str:

@@ -87,8 +87,8 @@ class Catalogue:
 
     def kit(self, agent: Agent) -> Kit:
         mind = self.mind(agent)
-        for node in agent.graph.nodes:
-            if node.node_type == "llm" and not (mind.writer or versions(node.fallback_message)):
+        for node in (step.node for step in agent.steps.values() if step.needs_model):
+            if not (mind.writer or versions(node.fallback_message)):
                 fix = "Set OPENAI_API_KEY, or give it a fallback_message."
                 raise UserError(f"LLM node {node.id!r} would say nothing without a model. {fix}")
         recogniser = self.recogniser(agent)
@@ -96,7 +96,7 @@ class Catalogue:
 
     def mind(self, agent: Agent) -> Mind:
         graph = agent.graph
-        writers = [node.llm_config or graph for node in graph.nodes if node.node_type == "llm"]
+        writers = [step.node.llm_config or graph for step in agent.steps.values() if step.needs_model]
         writing = [settings.model or graph.model for settings in writers]
         routing = [step.routing_model for step in agent.steps.values() if step.intents]
         available = self._variable("OPENAI_API_KEY") or self._variable("OPENAI_BASE_URL") or graph.base_url

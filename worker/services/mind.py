@@ -18,8 +18,8 @@ class Router(Protocol):
 
 
 class Writer(Protocol):
-    def reply(self, job: v.Generate) -> AsyncGenerator[str, None]:
-        """Sentences, as they come."""
+    def reply(self, job: v.Generate) -> AsyncGenerator[str | v.Chose, None]:
+        """Sentences, as they come, and then any tool that it has chosen."""
 
 
 @dataclass
@@ -47,5 +47,5 @@ class Mind:
             assert self.writer
             async with aclosing(self.writer.reply(job)) as sentences:
                 async for sentence in sentences:
-                    yield v.Generated(job.id, sentence)
+                    yield v.Generated(job.id, sentence) if isinstance(sentence, str) else sentence
             yield v.Finished(job.id)

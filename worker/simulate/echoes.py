@@ -149,7 +149,7 @@ class Echoes:
 
     def _answered(self, work: Work, moment: Moment, news: v.News) -> None:
         work.answers.append((moment, news))
-        work.is_whole = not isinstance(news, v.Sending | v.Generated)
+        work.is_whole = not isinstance(news, v.Sending | v.Generated | v.Chose)
         if work.is_whole:
             self._whole[self._requests[news.id]] = work
         if isinstance(news, v.Sent) and isinstance(work.job, v.Say):

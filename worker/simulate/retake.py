@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count, zip_longest
 from math import inf
+from operator import itemgetter
 
 from worker import UserError
 from worker.call import vocabulary as v
 from worker.call.secrecy import UnknownOutcomeError
 from worker.call.session import Session
 from worker.graph.agent import Agent
-from worker.records.recording import Recording
+from worker.records.recording import Entry, Recording
 from worker.records.rerun import rerun
 from worker.simulate.asking import Ask
 from worker.simulate.cues import Move, Moves, Prompt, Prompts
@@ -54,7 +55,7 @@ def compare(recording: Recording, agent: Agent, ask: Ask | None = None) -> Compa
     after.secrecy.given = before.secrecy.found
     comparison = Comparison(before, after)
     try:
-        take.run(recording.entries[0].at)
+        take.run(recording.entries[0])
     except (_StuckError, UnknownOutcomeError) as error:
         comparison.stuck = f"on {after.step.node.id}, {error}"
     if take.has_parted or not comparison.stuck:
@@ -71,7 +72,11 @@ def _change(before: Session, after: Session) -> str:
             return f"{f'after {path[index - 1]}' if index else 'at the start'}: {was}, now {is_now}"
     if before.end_reason != after.end_reason:
         return f"on {path[-1]}: ended ({before.end_reason}), now ends ({after.end_reason})"
-    old, new = before.result()["node_extracted_data"], after.result()["node_extracted_data"]
+    (old, to), (new, to_now) = map(
+        itemgetter("node_extracted_data", "transferred_to"), (before.result(), after.result())
+    )
+    if to != to_now:
+        return f"on {path[-1]}: was transferred to {to}, now to {to_now}"
     names = sorted(name for name in old | new if old.get(name) != new.get(name))
     return f"on the same path, collects {', '.join(names)} differently" if names else ""
 
@@ -99,9 +104,9 @@ class _Take:
         self._compared = 0
         self.has_parted = False
 
-    def run(self, connected_at: float) -> None:
+    def run(self, opening: Entry) -> None:
         session = self._session
-        self._feed(v.Connected(), connected_at)
+        self._feed(opening.fact, opening.at)
         while not session.ended:
             move = (
                 Moment(self._time_of(self._moves[-1]), self._moves[-1].order) if self._moves else Moment(inf)
@@ -182,6 +187,8 @@ class _Take:
             return [(0, v.Finished(job.id))]
         if work:
             return [(moment.at, news) for moment, news in work.answers_to(job, 0)]
+        if isinstance(job, v.Transfer):
+            return [(0, v.Transferred(job.id))]
         if not isinstance(job, v.Route | v.Generate):
             raise _StuckError("the caller speaks, and the call did not transcribe those words")
         if not self._ask:

@@ -16,7 +16,7 @@ from worker.call.session import Session
 from worker.graph.agent import Agent
 from worker.graph.messages import Phrase
 from worker.simulate.asking import Ask
-from worker.simulate.script import KEY_GAP_SECONDS, Action, Script
+from worker.simulate.script import FAULTS, KEY_GAP_SECONDS, Action, Script
 from worker.simulate.virtual import SECONDS_PER_WORD, VirtualCall
 
 NO_INTENT = "nothing"
@@ -57,9 +57,7 @@ class Scenario(VirtualCall):
         if isinstance(command, v.Say | v.StopSpeaking):
             self._spoke = isinstance(command, v.Say)
         match command:
-            case v.Transcribe(id) if self._details.get("fails") == "transcript":
-                return [v.Failed(id, "the scenario says so")]
-            case v.Route(id) if self._details.get("fails") == "routing":
+            case v.Job(id) if isinstance(command, FAULTS.get(self._details.get("fails", ""), ())):
                 return [v.Failed(id, "the scenario says so")]
             case v.Route(id) if "means" in self._details:
                 return [v.Routed(id, self._intent(), self._details.get("with", {}))]
@@ -142,6 +140,7 @@ class Scenario(VirtualCall):
             "node": self.session.step.node.id,
             "path": result["node_path"],
             "ended": result["end_reason"],
+            "transferred_to": result["transferred_to"],
         }
         for name in (name for name in actual if actual[name] != expected.get(name, actual[name])):
             yield f"expected {name} {expected[name]!r}, but it is {actual[name]!r}"

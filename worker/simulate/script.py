@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 from worker import UserError
 from worker.audio.codec import without_trailing_silence
 from worker.audio.files import read_audio
+from worker.call import vocabulary as v
 from worker.services import models
 from worker.simulate import yaml_text
 
 KEY_GAP_SECONDS = 0.15
+FAULTS = {"transcript": v.Transcribe, "routing": v.Route, "transfer": v.Transfer}
 
 _KEYS = re.compile(r"[0-9*#A-Dx]+")
 _SECONDS = r"(\d{1,5}(?:\.\d*)?|\.\d+)"
@@ -26,7 +28,7 @@ _ROUTING = {"means": str | list, "with": dict, "fails": str}
 _DETAILS: dict[str, dict[str, Any]] = {
     "press": _ROUTING | {"holds": dict},
     "say": _ROUTING,
-    "event": {"with": dict},
+    "event": {"with": dict, "fails": str},
     "wait": {"into": str},
     "silence": {},
     "play": {},
@@ -39,7 +41,7 @@ _EXPECTED: dict[str, Any] = {
     "path": list,
     "ended": str,
 }
-_EXPECTED |= {"collected": dict}
+_EXPECTED |= {"collected": dict, "transferred_to": str}
 _HEADING = {"name": str, "graph": str, "time": str, "variables": dict, "steps": list}
 
 
@@ -126,7 +128,7 @@ def _script(document: Any, folder: Path, name: str) -> Script:
         raise UserError("it repeats with nothing to do. Put a step that takes time before repeat.")
     # A carrier's variables are text, unless they are objects.
     given = heading.get("variables", {})
-    variables = {str(k): str(v) if isinstance(v, str) else yaml_text.typed(v) for k, v in given.items()}
+    variables = {str(k): str(x) if isinstance(x, str) else yaml_text.typed(x) for k, x in given.items()}
     graph = folder / heading["graph"] if "graph" in heading else None
     return Script(actions, variables, str(heading.get("name", name)), graph, _time(heading.get("time")))
 
@@ -171,8 +173,8 @@ def _action(step: Any, folder: Path = Path()) -> Action:
     details = dict(step)
     value = details.pop(verb)
     _check(details, _DETAILS[verb])
-    if details.get("fails", "routing") not in ("routing", "transcript"):
-        raise UserError("fails takes routing or transcript.")
+    if details.get("fails", "routing") not in FAULTS:
+        raise UserError(f"fails takes {' or '.join(FAULTS)}.")
     if not set(map(str, details.get("holds", {}).values())) <= {"true", "false"}:
         raise UserError("holds takes true or false for each condition.")
     if verb == "expect":
@@ -186,13 +188,14 @@ def _action(step: Any, folder: Path = Path()) -> Action:
 
 
 def _plain(details: dict[str, Any]) -> dict[str, Any]:
+    """Only what is inside NAME: VALUE pairs may be other than text."""
     return {
-        str(k): yaml_text.typed(v)
-        if isinstance(v, dict)
-        else list(map(str, v))
-        if isinstance(v, list)
-        else str(v)
-        for k, v in details.items()
+        str(k): yaml_text.typed(x)
+        if isinstance(x, dict)
+        else list(map(str, x))
+        if isinstance(x, list)
+        else str(x)
+        for k, x in details.items()
     }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from worker.call.journal import Decision
 from worker.graph.agent import Agent
 from worker.graph.built_ins import RECIPIENT
-from worker.graph.schema import Transcriber
+from worker.graph.schema import TRANSFER_FAILED, VOICEMAIL, Transcriber
 from worker.records import tape
 from worker.records.recording import Recording
 from worker.records.redaction import Redactor
@@ -24,6 +24,7 @@ def scenario(recording: Recording, graph: str) -> dict[str, Any]:
     inputs, header, agent = Inputs(recording), recording.header, recording.agent
     result = inputs.session.result()
     expected = {"path": result["node_path"], "ended": result["end_reason"]}
+    expected |= {"transferred_to": result["transferred_to"]} if result["transferred_to"] else {}
     expected |= {"collected": result["node_extracted_data"]} if result["node_extracted_data"] else {}
     # The rest may be personal, and a scenario is likely to be shared.
     read = {path.partition(".")[0] for path in Redactor(agent).read} | _ALWAYS_READ
@@ -64,11 +65,13 @@ def _lead_in(move: Move, listens: int, previous_at: float) -> list[Any]:
 
 
 def _routing(decisions: list[Decision], agent: Agent) -> dict[str, Any]:
-    means = []
+    means, fails = [], {}
     for decision in decisions:
         if "routing failed" in decision.reason:
             return {"fails": "routing"}
-        if "; no intent matches" in decision.reason:
+        if TRANSFER_FAILED in decision.reason:
+            fails = {"fails": "transfer"}
+        elif "; no intent matches" in decision.reason:
             means.append(NO_INTENT)
         elif decision.kind == "intent" and "; phrase " not in decision.reason:
             intents = agent.steps[decision.node_id].intents
@@ -79,14 +82,14 @@ def _routing(decisions: list[Decision], agent: Agent) -> dict[str, Any]:
                 n for n, exit in alike.items() if exit[1:] == (decision.edge_index, decision.global_edge)
             )
             means.append(name if len(alike) > 1 else alike[name].edge.to_node_id)
-    return {"means": means if len(means) > 1 else means[0]} if means else {}
+    return ({"means": means if len(means) > 1 else means[0]} if means else {}) | fails
 
 
 def performance(recording: Recording) -> Script:
     """Each key and turn at its recorded time. With no audio, a synthetic voice says the transcript."""
     track, steps = tape.track(recording.sounds, "caller"), []
     endpointing = (recording.agent.graph.transcriber or Transcriber.model_validate({})).endpointing / 1000
-    for each in Inputs(recording).all:
+    for each in (each for each in Inputs(recording).all if each.value != VOICEMAIL or each.verb != "event"):
         at, action = each.move.at, Action(each.verb, text=each.value)
         if each.verb == "press":
             action = Action("press" if each.is_answered else "tap", each.value)

@@ -13,13 +13,13 @@ SECONDS_PER_WORD = 0.4
 
 
 class VirtualCall:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, screen_seconds: float = 0) -> None:
         self.session = session
         self.now = 0.0
         self.utterance = ""  # What the recogniser would make of the caller's speech.
         self._playing_until = 0.0
         self._due: list[tuple[float, v.Input]] = []
-        self.feed(v.Connected())
+        self.feed(v.Connected(screen_seconds))
 
     def feed(self, fact: v.Input) -> None:
         facts = deque([fact])
@@ -57,6 +57,8 @@ class VirtualCall:
                 self._due = [(at, fact) for at, fact in self._due if not isinstance(fact, v.Played)]
             case v.Transcribe(id):
                 return [v.Transcribed(id, self.utterance)]
+            case v.Transfer(id):
+                return [v.Transferred(id)]
         return []
 
     def run(self, until: float = inf, done: Callable[[], bool] = lambda: False) -> None:

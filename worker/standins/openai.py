@@ -39,11 +39,12 @@ def routes(behaviour: Behaviour) -> APIRouter:
     @api.post("/chat/completions")
     async def chat(body: Annotated[Object, Body()]) -> Any:
         _check_chat(body)
-        fault = await behaviour.begin("routing" if body.get("tools") else "sentence", body)
+        fault = await behaviour.begin("routing" if body.get("tool_choice") else "sentence", body)
         reply = behaviour.reply.replace("{n}", str(behaviour.counts["sentence"]))
         envelope = {"id": "chatcmpl-0", "created": 0, "model": body["model"]}
         if body.get("stream"):
-            events = _events(envelope, "" if fault == "empty" else reply, fault)
+            call = _choose(body, "") if body.get("tools") else None
+            events = _events(envelope, "" if fault == "empty" or call else reply, call, fault)
             return StreamingResponse(events, media_type="text/event-stream")
         calls = [_choose(body, fault)] if body.get("tools") and fault != "empty" else None
         message = {
@@ -102,7 +103,7 @@ def _check_chat(body: Object) -> None:
         raise _refuse(400, "This model takes only the default temperature.", "temperature")
 
 
-async def _events(envelope: Object, text: str, fault: str) -> AsyncIterator[str]:
+async def _events(envelope: Object, text: str, call: Object | None, fault: str) -> AsyncIterator[str]:
     def event(delta: Object, finish_reason: str | None = None) -> str:
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
         return f"data: {json.dumps(envelope | {'object': 'chat.completion.chunk', 'choices': [choice]})}\n\n"
@@ -113,20 +114,25 @@ async def _events(envelope: Object, text: str, fault: str) -> AsyncIterator[str]
         if fault == "cut" and number == len(tokens) - 2:
             raise CutError
         yield event({"content": token})
-    yield event({}, "stop")
+    if call:
+        yield event({"tool_calls": [call | {"index": 0}]})
+    yield event({}, "tool_calls" if call else "stop")
     yield "data: [DONE]\n\n"
 
 
-def _choose(body: Object, fault: str) -> Object:
-    """The function whose description shares the most words with the last message. A tie stays."""
+def _choose(body: Object, fault: str) -> Object | None:
+    """The function whose description shares most words with the last message. A tie is for none."""
 
     def words(text: str) -> set[str]:
         return {word[:5] for word in re.findall(r"\w{3,}", text.lower())} - {"the", "calle"}
 
     said, functions = body["messages"][-1]["content"], [tool["function"] for tool in body["tools"]]
-    scores = [len(words(said) & words(function.get("description", ""))) for function in functions[:-1]]
+    offered = functions[:-1] if (is_required := body.get("tool_choice")) else functions
+    scores = [len(words(said) & words(function.get("description", ""))) for function in offered]
     best = max(scores, default=0)
-    chosen = functions[scores.index(best) if best and scores.count(best) == 1 else -1]
+    if not ((is_clear := best and scores.count(best) == 1) or is_required):
+        return None
+    chosen = functions[scores.index(best) if is_clear else -1]
     samples = {"string": said, "number": 1, "integer": 1, "boolean": True, "array": [], "object": {}}
     properties = chosen["parameters"]["properties"].items()
     arguments = json.dumps(

@@ -9,7 +9,7 @@ from typing import Any
 
 import openai
 
-from worker.call.vocabulary import Generate, Intent, Route, Routed
+from worker.call.vocabulary import Chose, Generate, Intent, Route, Routed
 from worker.graph.agent import STAY
 from worker.services import ServiceError
 from worker.services.hosted import OpenAIServer, failures_named
@@ -31,15 +31,19 @@ class LanguageModel:
     def name(self, written: str) -> str:
         return self._default if self._overrides or not written else written
 
-    async def reply(self, job: Generate) -> AsyncGenerator[str, None]:
+    async def reply(self, job: Generate) -> AsyncGenerator[str | Chose, None]:
         sentences, length, cut_short = Sentences(), 0, True
+        offer, chosen = {"tools": list(map(_tool, job.tools))} if job.tools else {}, []
         with failures_named():
             # It is read to the very end, so that the connection can be used again.
-            async with await self._create(job, stream=True) as chunks:
+            async with await self._create(job, stream=True, **offer) as chunks:
                 async for chunk in chunks:
                     for choice in chunk.get("choices") or ():
-                        text = (choice.get("delta") or {}).get("content") or ""
-                        cut_short &= choice.get("finish_reason") != "stop"
+                        text = (delta := choice.get("delta") or {}).get("content") or ""
+                        chosen += [
+                            (call.get("function") or {}).get("name") for call in delta.get("tool_calls") or ()
+                        ]
+                        cut_short &= choice.get("finish_reason") not in ("stop", "tool_calls")
                         fresh = sentences.add(text[: MAX_REPLY_CHARACTERS - length])
                         for sentence in fresh + ([] if cut_short else sentences.finish(cut_short)):
                             yield sentence
@@ -48,6 +52,8 @@ class LanguageModel:
                         break
         for sentence in sentences.finish(cut_short):
             yield sentence
+        if name := next(filter(None, chosen), None):
+            yield Chose(job.id, str(name))
 
     async def route(self, job: Route) -> Routed:
         with failures_named():
@@ -75,7 +81,7 @@ class LanguageModel:
             try:
                 return await post(body=body | settings, stream="stream" in more)
             except openai.BadRequestError as error:
-                lesson = _lesson(error, settings, isinstance(job, Route))
+                lesson = _lesson(error, settings, "tools" in more)
                 if lesson and (model, lesson) not in self._refused:
                     self._refused.add((model, lesson))
                     instead = "effort none" if lesson == "tools with reasoning" else "the request without it"
@@ -89,7 +95,7 @@ class LanguageModel:
 
         # Reasoning spends the token limit and the caller's patience, so it is off unless the graph asks.
         effort = job.sampling.effort or ("none" if re.match(r"gpt-5\.\d", model) else None)
-        if isinstance(job, Route) and not takes("tools with reasoning"):
+        if (isinstance(job, Route) or job.tools) and not takes("tools with reasoning"):
             effort = "none"
         settings: dict[str, Any] = {"temperature": job.sampling.temperature, "reasoning_effort": effort}
         modern = re.match(r"gpt-|o\d", model) or not takes("max_tokens")

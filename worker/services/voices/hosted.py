@@ -8,7 +8,7 @@ from urllib.parse import quote
 import openai
 
 from worker import UserError
-from worker.audio.codec import Incoming
+from worker.audio.formats import Incoming
 from worker.graph.messages import Phrase, base_language
 from worker.graph.schema import VoiceConfig
 from worker.services import ServiceError
