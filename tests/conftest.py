@@ -4,6 +4,7 @@ import socket
 import pytest
 from hypothesis import settings
 
+from tests.mosquitto import PROGRAM, Mosquitto
 from worker.audio.vad import Silero
 from worker.cli.options import MODEL_DIR
 from worker.services import models
@@ -46,3 +47,12 @@ def closed_port():
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
         yield bound.getsockname()[1]
+
+
+@pytest.fixture
+def mosquitto(tmp_path_factory):
+    if not PROGRAM:
+        pytest.skip("Mosquitto is not installed")
+    broker = Mosquitto(tmp_path_factory.mktemp("mosquitto")).start()
+    yield broker
+    broker.stop()

@@ -26,7 +26,7 @@ def dialgraph(tmp_path):
             "timeout": 120,
         }
         done = subprocess.run([*COMMAND, *map(str, arguments)], input=input, **options)
-        assert "Traceback" not in done.stderr
+        assert "Traceback" not in done.stderr and done.returncode >= 0
         return done
 
     return run

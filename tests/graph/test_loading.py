@@ -38,7 +38,8 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_wrapper_gives_the_same_graph(shape):
     assert agent(SHAPES[shape]).graph.nodes == agent(BARE).graph.nodes
-    assert not check(SHAPES[shape]).warnings
+    idle = ["agent_prompts"] if shape == "create request" else []
+    assert [warning.message.split()[0] for warning in check(SHAPES[shape]).warnings] == idle
 
 
 @pytest.mark.parametrize("shape", SHAPES)

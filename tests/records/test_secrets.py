@@ -70,7 +70,12 @@ def test_a_secret_calls_scenario_passes_without_the_secret(tmp_path):
 
 
 def test_credentials_in_the_graph_and_the_variables_are_not_stored():
-    tool = {"url": "https://u:LEAK@x.example", "api_token": "LEAK", "headers": {"k": "LEAK"}, "param": "LEAK"}
+    tool = {
+        "url": "https://u:LEAK@x.example",
+        "api_token": "LEAK",
+        "headers": {"k": "LEAK"},
+        "param": {"k": "LEAK"},
+    }
     phone = RecordedPhone(
         static("a", event("go", "b"), say="Your token is {queue_token}, {customer.name}."),
         *NODES,

@@ -14,7 +14,7 @@ from worker.audio.gate import Gate
 # The model takes 32 ms at a time, behind the last 4 ms of the window before.
 WINDOW_BYTES, CONTEXT_BYTES = 2 * 256, 2 * 32
 INPUT_BYTES = CONTEXT_BYTES + WINDOW_BYTES
-PRE_ROLL_FRAMES = 5
+PRE_ROLL_FRAMES, PRE_ROLL_BYTES = 5, 2 * codec.RATE // 10
 MAX_BACKLOG_BYTES = 2 * codec.RATE * 10
 START_PROBABILITY, START_WINDOWS = 0.5, 2
 PAUSE_PROBABILITY, PAUSE_WINDOWS = 0.35, 3
@@ -39,6 +39,7 @@ class Track:
         "_against",
         "_backlog",
         "_end_windows",
+        "_frame_bytes",
         "_gate",
         "_length",
         "_pre_roll",
@@ -55,7 +56,7 @@ class Track:
         self.speaking, self.state = False, _FRESH_STATE
         self.resumed = True  # The next window does not follow on from the last.
         self._against = 0  # Windows in a row that disagree with `speaking`.
-        self._length = 0
+        self._length = self._frame_bytes = 0
 
     def add(self, audio: bytes) -> bool:
         """Takes a frame. Returns whether there is now a window for the model."""
@@ -65,11 +66,13 @@ class Track:
             self._pre_roll.append(pcm)
             return False
         if self._pre_roll:
-            if len(self._pre_roll) == PRE_ROLL_FRAMES:
+            skipped = b"".join(self._pre_roll)
+            if len(self._pre_roll) == PRE_ROLL_FRAMES or len(skipped) > PRE_ROLL_BYTES:
                 self.reset()  # Audio was skipped, so the model's memory is of another moment.
-            self._backlog += b"".join(self._pre_roll)
+            self._backlog += skipped[-PRE_ROLL_BYTES:]
             self._pre_roll.clear()
         self._backlog += pcm
+        self._frame_bytes = len(pcm)
         del self._backlog[:-MAX_BACKLOG_BYTES]
         return self.ready
 
@@ -84,8 +87,12 @@ class Track:
 
     @property
     def seconds_behind(self) -> float:
-        """The backlog, beyond the pre-roll and the window that is filling."""
-        return max(0, len(self._backlog) - 6 * WINDOW_BYTES) / 2 / codec.RATE
+        """The backlog, beyond the pre-roll, the latest frame and the window that is filling."""
+        return (
+            max(0, len(self._backlog) - 5 * WINDOW_BYTES - max(self._frame_bytes, WINDOW_BYTES))
+            / 2
+            / codec.RATE
+        )
 
     def take_window(self) -> bytearray:
         window = self._backlog[:INPUT_BYTES]

@@ -4,6 +4,7 @@ Each node goes ENTERED -> SPEAKING -> WAITING, and back to SPEAKING to repeat it
 """
 
 from collections import deque
+from collections.abc import Sequence
 from enum import Enum, auto
 
 from worker.call.journal import Decision, Journal, Utterance
@@ -12,6 +13,7 @@ from worker.call.prompts import Prompts
 from worker.call.secrecy import Press
 from worker.call.speaker import Speaker
 from worker.graph.agent import Exit, Step
+from worker.graph.messages import Phrase
 
 
 class Phase(Enum):
@@ -20,6 +22,7 @@ class Phase(Enum):
     INTERRUPTED = auto()  # Waiting, but the node must speak again if the interruption comes to nothing.
     WAITING = auto()
     SCREENING = auto()  # Silent, until machine detection answers or a machine's greeting ends.
+    WORKING = auto()  # A tool is running. What the caller does waits for it.
     TRANSFERRING = auto()
     LEAVING = auto()  # We have given up on the call, and are saying so.
     ENDED = auto()
@@ -31,6 +34,8 @@ class Course:
         self.phase = Phase.ENTERED
         self.end_reason: str | None = None
         self.keys: deque[Press] = deque()  # Pressed, but not yet given to a node.
+        # The stream has closed with a tool or transfer unanswered. A carrier that takes a call closes it too.
+        self.line_is_gone = False
         self.now = 0.0
         self.caused_at = 0.0  # When the input that the next decision answers arrived.
 
@@ -66,7 +71,9 @@ class Course:
         self._speaker.reply.cancel()
         if self.position.enter(target, self.now):
             self.phase = Phase.ENTERED
-            decision = self._decision(origin, kind, reason)
+            decision = self._decision(
+                origin, kind, reason + (f" [{exit.edge.label}]" if exit.edge.label else "")
+            )
             decision.to_node_id, decision.edge_index, decision.global_edge = (
                 target,
                 exit.number,
@@ -76,11 +83,11 @@ class Course:
             end_reason = "silence" if self.position.has_timed_out else "graph_loop"
             self.give_up(end_reason, f"the call keeps returning to {target!r} with no input")
 
-    def give_up(self, end_reason: str, cause: str) -> None:
+    def give_up(self, end_reason: str, cause: str, excuse: Sequence[Phrase] = ()) -> None:
         self._speaker.stop(self.now)
         self.decide("end", cause)
         self.phase, self.end_reason = Phase.LEAVING, end_reason
-        self._speaker.playback.say(self._prompts.farewell(), self.step.node.id, self.now)
+        self._speaker.playback.say([*excuse, *self._prompts.farewell()], self.step.node.id, self.now)
 
     def decide(self, kind: str, reason: str) -> None:
         self._decision(self.step.node.id, kind, reason)

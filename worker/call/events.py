@@ -8,7 +8,7 @@ from worker.call.vocabulary import EventReceived
 from worker.graph.agent import Step
 from worker.graph.schema import key_event
 
-MAX_WAITING = 100
+MAX_WAITING, MAX_A_CALL = 100, 10_000
 
 
 class Events:
@@ -16,6 +16,10 @@ class Events:
         self._variables, self._journal = variables, journal
         self._waiting: deque[tuple[EventReceived, float]] = deque()
         self._seen: set[str] = set()
+        self._count = 0
+
+    def has_room_for(self, event: EventReceived) -> bool:
+        return event.id in self._seen or (len(self._waiting) < MAX_WAITING and self._count < MAX_A_CALL)
 
     def receive(self, event: EventReceived, node_id: str, now: float) -> None:
         if event.id in self._seen:
@@ -26,6 +30,7 @@ class Events:
             self._journal.warn(f"Over {MAX_WAITING} events were waiting, so {event.name!r} was ignored.")
         else:
             self._seen.update([event.id] if event.id else [])
+            self._count += 1
             self._waiting.append((event, now))
             self._journal.timeline.append(Utterance(now, "event", node_id, event.name))
             self._merge(event)

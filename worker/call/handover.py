@@ -23,20 +23,21 @@ class Handover:
         )
         self.job, self.number = 0, ""
         self.is_apologising = False
-        # A carrier that takes the call closes the stream, and may do so before it has answered us.
-        self.line_is_gone = False
 
     def begin(self) -> bool:
         """Once the node has been heard. Returns whether it had a transfer to make."""
         course, step = self._course, self._course.step
-        name, self._speaker.reply.chosen = self._speaker.reply.chosen, ""
-        if self.is_apologising or not (tool := step.forced_transfer or step.transfer_tools.get(name)):
+        choice = self._speaker.reply.chosen
+        tool = step.forced_transfer or (choice and step.tools[choice.tool])
+        if self.is_apologising or not tool or tool.kind != "transfer":
             return False
-        course.phase, course.caused_at = Phase.TRANSFERRING, course.now
+        course.phase, course.caused_at, self._speaker.reply.chosen = Phase.TRANSFERRING, course.now, None
         if number := self._prompts.destination(tool):
             course.decide("transfer", f"{tool.name} to {number}")
             self.number = number
-            self.job = self._jobs.start(lambda id: Transfer(id, number), course.now + TRANSFER_SECONDS)
+            self.job = self._jobs.start(
+                lambda id: Transfer(id, tool.name, number), course.now + TRANSFER_SECONDS
+            )
         else:
             self.failed(f"the call_transfer_number of {tool.name!r} is not a number on this call")
         return True
@@ -44,7 +45,7 @@ class Handover:
     def failed(self, cause: str) -> None:
         course, self.job = self._course, 0
         self._journal.warn(f"The transfer from node {course.step.node.id!r} failed: {cause}.")
-        if self.line_is_gone:
+        if course.line_is_gone:
             return
         if exit := course.position.own_event(TRANSFER_FAILED):
             course.move(exit, "event", f"event {TRANSFER_FAILED!r}")

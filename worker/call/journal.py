@@ -12,7 +12,7 @@ MAX_WARNINGS = 100
 @dataclass(slots=True)
 class Utterance:
     at: float
-    role: str  # agent, caller, keypad or event
+    role: str  # agent, caller, keypad, event or tool
     node_id: str
     text: str
     interrupted: bool = False

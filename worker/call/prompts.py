@@ -1,15 +1,15 @@
 """What a node says on this call, and what it asks of a language model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import groupby, islice
 
 from worker.call.journal import Journal, Utterance
 from worker.call.variables import Variables
-from worker.call.vocabulary import Generate, Intent, Job, Line, Route, Sampling
+from worker.call.vocabulary import Function, Generate, Intent, Job, Line, Route, Sampling
 from worker.graph.agent import Step, recording
 from worker.graph.messages import ONE_MOMENT, Phrase, base_language, compose, fill
 from worker.graph.schema import Graph, Message
-from worker.graph.transfers import TransferTool, destination
+from worker.graph.tools import Tool, destination
 
 REPLY_HISTORY, ROUTING_HISTORY = 50, 12
 
@@ -23,20 +23,33 @@ _ROUTING = (
 # Some servers carry on a conversation's last message if it is the assistant's, so it never is.
 _OPENING, _GO_ON = "(The call has connected.)", "(Go on with your current task.)"
 _SILENCE = "(The caller has said nothing. Ask again briefly, in other words.)"
+_PASSAGES = "These passages from our documents may help. If they lack the answer, say that you do not know."
+
+# Makes the job from its id and the passages that were retrieved for it.
+Request = Callable[[int, list[str]], Job]
 
 
 class Prompts:
     def __init__(self, graph: Graph, variables: Variables, journal: Journal, has_model: bool) -> None:
-        self._graph, self._variables, self._journal, self._has_model = graph, variables, journal, has_model
+        self._graph, self._variables, self._journal, self.has_model = graph, variables, journal, has_model
+        self.due_tool: Tool | None = None  # The node forces it, and it has yet to run on this visit.
+        self.offers_tools = True
+
+    def offered(self, step: Step) -> dict[str, Tool]:
+        if self.due_tool:
+            return {self.due_tool.name: self.due_tool}
+        return {
+            name: tool for name, tool in step.tools.items() if self.offers_tools and tool is not step.forced
+        }
 
     def generates(self, step: Step) -> bool:
-        return self._has_model and step.needs_model
+        return self.has_model and step.needs_model
 
     def of_node(self, step: Step) -> list[Phrase]:
         """What the node says without a model."""
         if step.recording:
             phrases = [recording(step)]
-        elif step.needs_model and not (step.message or self._has_model):
+        elif step.needs_model and not (step.message or self.has_model):
             # Only virtual calls get here, since serve refuses such a graph.
             phrases = [Phrase(f"[prompt] {self._fill(step.node.prompt, step)}")]
         else:
@@ -47,11 +60,11 @@ class Prompts:
             else phrases
         )
 
-    def announcement(self, tool: TransferTool, has_spoken: bool) -> list[Phrase]:
+    def announcement(self, tool: Tool, has_spoken: bool) -> list[Phrase]:
         """A node that has said its piece needs no stock one."""
         return self.of_message(tool.announcement if has_spoken else tool.announcement_or_stock, tool.name)
 
-    def destination(self, tool: TransferTool) -> str | None:
+    def destination(self, tool: Tool) -> str | None:
         return destination(fill(tool.number, self._variables.speakable)[0])
 
     def of_message(self, message: Message, owner: str, fallback: Message = "") -> list[Phrase]:
@@ -74,7 +87,7 @@ class Prompts:
         messages = (near.message for near in step.upcoming if not self.generates(near))
         return [phrase for message in messages for phrase in self._compose(message)[0] if phrase.personal]
 
-    def reply(self, step: Step, words: str = "", after_silence: bool = False) -> Callable[[int], Job]:
+    def reply(self, step: Step, words: str = "", after_silence: bool = False) -> Request:
         graph, node, language = self._graph, step.node, self._variables.language
         examples = node.examples if isinstance(node.examples, dict) else {"": node.examples}
         ours = [texts for code, texts in examples.items() if base_language(code) == base_language(language)]
@@ -94,11 +107,18 @@ class Prompts:
         )
         names = ("model", "max_tokens", "temperature", "reasoning_effort")
         sampling = Sampling(*(own.get(name, getattr(graph, name)) for name in names))
-        lines = self._lines(parts, history, step)
+        system, *turns = self._lines(parts, history, step)
         tools = [
-            Intent(name, self._fill(tool.description, step), {}) for name, tool in step.transfer_tools.items()
+            Function(n, self._fill(t.description, step), t.schema) for n, t in self.offered(step).items()
         ]
-        return lambda id: Generate(id, sampling._replace(model=sampling.model or graph.model), lines, tools)
+        sampling, must_choose = sampling._replace(model=sampling.model or graph.model), bool(self.due_tool)
+
+        def request(id: int, passages: list[str]) -> Job:
+            # After the filling in, so that a document's braces stay as they are.
+            text = "\n\n".join([system.content, _PASSAGES, *passages] if passages else [system.content])
+            return Generate(id, sampling, [Line("system", text), *turns], tools, must_choose)
+
+        return request
 
     def routing(self, step: Step, words: str) -> Callable[[int], Job]:
         graph, node = self._graph, step.node
@@ -118,8 +138,15 @@ class Prompts:
 
     def last_turn(self) -> str:
         """What the caller said last, unless we have spoken since."""
-        last = self._history(1, "")[-1]
-        return last.content if last.role == "user" and last.content != _OPENING else ""
+        last = next((line for line in map(_line, self._said(without="tool")) if line), None)
+        return last.content if last and last.role == "user" else ""
+
+    def last_words(self) -> str:
+        return next((said.text for said in self._said() if said.role == "caller"), "")
+
+    def _said(self, without: str = "") -> Iterator[Utterance]:
+        """Latest first."""
+        return (e for e in reversed(self._journal.timeline) if isinstance(e, Utterance) and e.role != without)
 
     def _lines(self, instructions: list[str], history: list[Line], step: Step) -> list[Line]:
         system = Line("system", self._fill("\n\n".join(filter(None, instructions)), step))
@@ -127,8 +154,7 @@ class Prompts:
         return [system, *(Line(role, " ".join(line.content for line in same)) for role, same in turns)]
 
     def _history(self, length: int, words: str) -> list[Line]:
-        said = (entry for entry in reversed(self._journal.timeline) if isinstance(entry, Utterance))
-        lines = list(islice(filter(None, map(_line, said)), length))[::-1] + (
+        lines = list(islice(filter(None, map(_line, self._said())), length))[::-1] + (
             [Line("user", words)] if words else []
         )
         return lines if lines and lines[0].role == "user" else [Line("user", _OPENING), *lines]
@@ -148,5 +174,7 @@ class Prompts:
 def _line(said: Utterance) -> Line | None:
     if said.role == "agent":
         return Line("assistant", said.text) if not ONE_MOMENT.text.startswith(said.text) else None
-    text = {"caller": said.text, "keypad": f"dtmf_number: {said.text}"}.get(said.role)
+    # Not as a tool's own message, which would tie the history to one server's way with call ids.
+    tool = f"(Not the caller, but our system: your tool call {said.text})"
+    text = {"caller": said.text, "keypad": f"dtmf_number: {said.text}", "tool": tool}.get(said.role)
     return Line("user", text) if text else None

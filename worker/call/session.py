@@ -26,6 +26,7 @@ from worker.call.screening import Screening
 from worker.call.secrecy import Secrecy
 from worker.call.silence import Silence
 from worker.call.speaker import Speaker
+from worker.call.tooling import Tooling
 from worker.call.turns import Turns
 from worker.call.variables import Variables
 from worker.graph.agent import Agent, Step
@@ -64,6 +65,8 @@ class Session:
         self._silence = Silence()
         self._screening = Screening(self._course, self._silence)
         self._handover = Handover(self._course, speaker, prompts, jobs, journal)
+        self._tooling = Tooling(self._course, speaker, prompts, self._turns, variables, jobs, journal)
+        self.variable, self.has_room_for = variables.get, self._events.has_room_for
 
     @property
     def step(self) -> Step:
@@ -89,7 +92,7 @@ class Session:
     def deadline(self) -> float:
         if self._course.phase in (Phase.LEAVING, Phase.ENDED):
             return min(self._speaker.playback.deadline, self._jobs.deadline)
-        if self._course.phase is Phase.TRANSFERRING:
+        if self.is_working or self._course.line_is_gone:
             return min(self._speaker.deadline, self._jobs.deadline)
         waits = (self._speaker.deadline, self._jobs.deadline, self._turns.deadline, self._keypad.deadline)
         timers = self.agent.graph.task_config.call_terminate, self._silence_deadline, self._screening.deadline
@@ -99,6 +102,15 @@ class Session:
     def speaking(self) -> bool:
         """Whether there is something that we have yet to finish saying."""
         return self._speaker.busy
+
+    @property
+    def is_working(self) -> bool:
+        """Whether a tool or a transfer is under way."""
+        return self._course.phase in (Phase.TRANSFERRING, Phase.WORKING)
+
+    @property
+    def is_beyond_events(self) -> bool:
+        return self._course.phase in (Phase.LEAVING, Phase.ENDED) or self._course.line_is_gone
 
     @property
     def awaits_caller(self) -> bool:
@@ -118,7 +130,7 @@ class Session:
         while self._advance():
             pass
         callers_move = self.awaits_caller or self._keypad.typing or self._hearing.has_floor
-        is_unheard = self._course.phase is Phase.SCREENING or self._handover.line_is_gone
+        is_unheard = self._course.phase is Phase.SCREENING or self._course.line_is_gone
         self._speaker.keep_company(not (callers_move or is_unheard), now)
         commands, self._jobs.commands = self._jobs.commands, []
         return commands
@@ -180,8 +192,8 @@ class Session:
             case v.Connected(screen_seconds):
                 self._position.enter(self.step.node.id, now)
                 self._screening.await_verdict(now + screen_seconds) if screen_seconds else self._greet()
-            case v.Disconnected("caller_hung_up") if self._handover.job:
-                self._handover.line_is_gone = True
+            case v.Disconnected("caller_hung_up") if self._handover.job or self._tooling.job:
+                self._course.line_is_gone = True
                 self._speaker.stop(now)
             case v.Disconnected(reason, cause):
                 if cause:
@@ -205,16 +217,20 @@ class Session:
                 self._routing.routed(answer, self.step)
             case v.Generated(_, sentence):
                 reply.generated(Phrase(sentence, self._variables.language, personal=True), now)
-            case v.Chose(_, tool):
-                self._speaker.chose(tool, self.step, now)
+            case v.Chose():
+                self._speaker.chose(answer, self.step, now)
+            case v.Retrieved(id, passages):
+                self._speaker.retrieved(id, passages, "", self.step, now)
+            case v.Returned(_, response):
+                self._tooling.returned(response)
+            case v.Failed(id, cause) if id == self._tooling.job:
+                self._tooling.failed(cause)
             case v.Transferred(id):
                 self._jobs.finish(id)
                 self._hang_up("transferred")
             case v.Failed(id, cause) if id == self._handover.job:
                 self._jobs.finish(id)
                 self._handover.failed(cause)
-                if self._handover.line_is_gone:
-                    self._hang_up("caller_hung_up")
             case v.Finished(id):
                 reply.finished(id)
             case v.Failed(id, cause):
@@ -222,6 +238,7 @@ class Session:
                 playback.failed(id, cause, now)
                 reply.finished(id, cause)
                 self._routing.failed(id, cause)
+                self._speaker.retrieved(id, [], cause, self.step, now)
                 if self._hearing.transcribed(id, None, False, now):
                     self.journal.warn(f"The recogniser failed: {cause}.")
 
@@ -258,18 +275,32 @@ class Session:
         welcome = self._prompts.of_message(self.agent.graph.agent_welcome_message, "the welcome")
         self._speaker.playback.say(welcome, self.step.node.id, self.now)
         # It stands in for an LLM node's opening.
-        self._course.phase = Phase.SPEAKING if welcome and self.step.needs_model else Phase.ENTERED
+        self._course.phase = (
+            Phase.SPEAKING if welcome and self.step.needs_model and not self.step.forced else Phase.ENTERED
+        )
 
     def _advance(self) -> bool:
         """Makes one move, if there is one to make."""
         course, step, speaking = self._course, self.step, self._speaker.busy
-        waiting = step.waits or step.is_router or course.phase is Phase.WAITING
-        if self.ended or (course.phase in _DEAF and (speaking or course.phase is not Phase.LEAVING)):
+        waiting = (
+            step.waits or step.is_router or course.phase is Phase.WAITING
+        ) and not self._tooling.routes_next
+        if course.line_is_gone and not (self.ended or self._handover.job or self._tooling.job):
+            self._hang_up("caller_hung_up")
+        if (
+            self.ended
+            or course.line_is_gone
+            or (course.phase in _DEAF and (speaking or course.phase is not Phase.LEAVING))
+        ):
             return False
         if course.phase is Phase.LEAVING:
             self._hang_up(course.end_reason or "completed")
+        elif course.phase is Phase.ENTERED and self.now >= self.agent.graph.task_config.call_terminate:
+            self._run_out_of_time()  # Its timer waits for a tool, and tools can follow one another for ever.
         elif course.phase is Phase.ENTERED:
             self._open()
+        elif (has_moved := self._tooling.advance()) or course.phase is Phase.WORKING:
+            return has_moved
         elif course.phase is Phase.SPEAKING and not speaking and self._handover.begin():
             self._turns.abandon()
         elif event := self._events.take(step, speaking or self._turns.active, waiting and not step.is_router):
@@ -288,12 +319,14 @@ class Session:
         course, step = self._course, self.step
         self._keypad.discard()
         self._handover.is_apologising = False
+        self._tooling.enter()
         if not step.is_router:
             if step.protected or self._position.is_revisit:
                 course.keys.clear()
             if not step.hears_words:
                 self._turns.abandon()
-            course.speak()
+            if not self._tooling.open():
+                course.speak()
         elif step.intents and self._prompts.last_turn() and not self._speaker.busy:
             self._turns.answer("router")
         elif not course.follow_rule("router", unconditional=not step.intents):
@@ -307,14 +340,11 @@ class Session:
         self._hearing.question_audible(self.now)
         self._hearing.forget_nods(self.now)
         has_apologised, self._handover.is_apologising = self._handover.is_apologising, False
-        if self.step.closing:
-            self._hang_up(
-                TRANSFER_FAILED
-                if has_apologised
-                else VOICEMAIL
-                if self._screening.found_machine
-                else "completed"
-            )
+        if self._tooling.heard_out():
+            return
+        if self.step.closing or self._speaker.reply.chosen:  # The one tool that is left by now is `end_call`.
+            ending = VOICEMAIL if self._screening.found_machine else "completed"
+            self._hang_up(TRANSFER_FAILED if has_apologised else ending)
         elif not (self.step.waits or self.step.is_router or course.follow_rule("heard")):
             course.decide("stay", "heard, and no rule holds")
 
@@ -325,8 +355,7 @@ class Session:
         elif now >= self._speaker.deadline:
             self._speaker.time_out(self.step, now)
         elif now >= self.agent.graph.task_config.call_terminate:
-            self._turns.abandon()
-            course.give_up("max_duration", "call_terminate has passed")
+            self._run_out_of_time()
         elif now >= self._screening.deadline:
             exit = self._position.own_event(VOICEMAIL) if self._screening.found_machine else None
             course.move(exit, "event", f"event {VOICEMAIL!r}") if exit else self._greet()
@@ -341,6 +370,10 @@ class Session:
                 course.retry("silence", may_repeat, "silence")
             elif not (self.step.advances and course.follow_rule("silence")):
                 course.give_up("silence", "hangup_after_silence has passed")
+
+    def _run_out_of_time(self) -> None:
+        self._turns.abandon()
+        self._course.give_up("max_duration", "call_terminate has passed")
 
     def _take_event(self, name: str, arrived_at: float) -> None:
         course = self._course

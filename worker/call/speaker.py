@@ -8,6 +8,7 @@ from worker.call.journal import Journal
 from worker.call.playback import Playback
 from worker.call.prompts import Prompts
 from worker.call.reply import Reply
+from worker.call.retrieval import Retrieval
 from worker.graph.agent import Step
 
 FILLER_AFTER_SECONDS, FILLER_AGAIN_SECONDS = 2.5, 5.0
@@ -18,6 +19,7 @@ class Speaker:
         self._jobs, self._prompts = jobs, prompts
         self.playback = Playback(jobs, journal)
         self.reply = Reply(jobs, self.playback, journal)
+        self._retrieval = Retrieval(jobs, journal)
         self._preparing = 0
         self._filler_at, self._filled_at = inf, -inf
 
@@ -29,16 +31,31 @@ class Speaker:
     def deadline(self) -> float:
         return min(self.playback.deadline, self._filler_at)
 
-    def draft(self, step: Step, words: str, now: float) -> None:
+    def look_ahead(self, step: Step, words: str, now: float) -> None:
+        if words and step.knowledge_ahead and self._prompts.has_model:
+            self._retrieval.seek(step.knowledge_ahead, words, now)
+
+    def retrieved(self, id: int, passages: list[str], failure: str, step: Step, now: float) -> None:
+        self._retrieval.landed(id, passages, failure)
+        self._send_draft(step, now)
+
+    def _send_draft(self, step: Step, now: float) -> None:
+        if (passages := self._retrieval.found.get(step.knowledge) if step.knowledge else []) is not None:
+            self.reply.send(passages, now)
+
+    def draft(self, step: Step, words: str, now: float, after_silence: bool = False) -> None:
         """Starts on the reply that the node would give if the call stayed there."""
         if self._prompts.generates(step):
-            self.reply.draft(self._prompts.reply(step, words), now)
+            self.reply.draft(self._prompts.reply(step, words, after_silence))
+            if step.knowledge:
+                self._retrieval.seek([step.knowledge], words or self._prompts.last_words(), now)
+            self._send_draft(step, now)
 
     def speak(self, step: Step, now: float, after_silence: bool = False) -> None:
         prompts = self._prompts
         if prompts.generates(step):
             if self.reply.active or not self.reply.drafted:
-                self.reply.draft(prompts.reply(step, after_silence=after_silence), now)
+                self.draft(step, "", now, after_silence)
             self.reply.accept(step.node.id, lambda: prompts.of_node(step), prompts.fixed_fallback(step))
         else:
             self.playback.say(prompts.of_node(step), step.node.id, now)
@@ -46,11 +63,11 @@ class Speaker:
         self._preparing = self._jobs.start(lambda id: v.Prepare(id, upcoming)) if upcoming else 0
         self._jobs.cancel(before)
 
-    def chose(self, name: str, step: Step, now: float) -> None:
-        if tool := step.transfer_tools.get(name):
+    def chose(self, choice: v.Chose, step: Step, now: float) -> None:
+        if tool := self._prompts.offered(step).get(choice.tool):
             for phrase in self._prompts.announcement(tool, self.reply.has_words):
                 self.reply.generated(phrase, now)
-            self.reply.chose(name)
+            self.reply.chose(choice)
 
     def stop(self, now: float) -> None:
         self.playback.stop(now)

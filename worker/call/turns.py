@@ -101,6 +101,7 @@ class Turns:
         verdict = self._routing.begin(step, cause, said, not ruled, course.now)
         verdict.since = self._hearing.paused_at if said else course.caused_at
         self._speaker.reply.cancel()
+        self._speaker.look_ahead(step, said, course.now)
         if not (ruled or verdict.exit or any(e.edge.condition_type == "unconditional" for e in step.rules)):
             self._speaker.draft(step, said, course.now)
 

@@ -99,6 +99,17 @@ class Chose(Answer):
     """The model wants one of the tools that it was offered."""
 
     tool: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+class Returned(Answer):
+    """A tool's response: JSON, or else text."""
+
+    response: Any
+
+
+class Retrieved(Answer):
+    passages: list[str]
 
 
 class Transferred(Answer):
@@ -114,7 +125,19 @@ class Failed(Answer):
 
 
 Act = KeyPressed | SpeechStarted | SpeechPaused | SpeechEnded | EventReceived | Screened | Disconnected
-News = Sending | Sent | Transcribed | Routed | Generated | Chose | Transferred | Finished | Failed
+News = (
+    Sending
+    | Sent
+    | Transcribed
+    | Routed
+    | Generated
+    | Chose
+    | Returned
+    | Retrieved
+    | Transferred
+    | Finished
+    | Failed
+)
 Input = Connected | Act | Played | Tick | News
 
 
@@ -134,6 +157,12 @@ class Intent(NamedTuple):
     name: str
     condition: str
     parameters: dict[str, Parameter]
+
+
+class Function(NamedTuple):
+    name: str
+    description: str
+    schema: dict[str, Any]
 
 
 class Job(_Named):
@@ -170,10 +199,27 @@ class Route(Job):
 class Generate(Job):
     sampling: Sampling
     lines: list[Line]
-    tools: list[Intent] = field(default_factory=list)
+    tools: list[Function] = field(default_factory=list)
+    must_choose: bool = False
+
+
+class Retrieve(Job):
+    vector_ids: list[str]
+    query: str
+    top_k: int
+
+
+class CallTool(Job):
+    """The driver takes the variables from the session. Here they are only as a log may have them."""
+
+    tool: str
+    digest: str  # Of its method, URL and body, as the graph writes them.
+    arguments: dict[str, Any]
+    values: dict[str, Any]
 
 
 class Transfer(Job):
+    tool: str
     number: str
 
 

@@ -18,6 +18,7 @@ from worker import UserError
 from worker.audio import codec
 from worker.audio.formats import Format
 from worker.call.secrecy import HIDDEN
+from worker.callers.api import send_event
 from worker.callers.earpiece import Earpiece
 from worker.callers.line import FRAME_BYTES, frames
 from worker.callers.metronome import FRAME_MS, Metronome
@@ -56,8 +57,10 @@ class Caller:
         rng: random.Random | None = None,
         jitter_ms: int = 0,
         format: Format | None = None,
+        api_token: str = "",
     ) -> None:
         self._call_id, self._format, self.earpiece = call_id, format, Earpiece(record)
+        self._api_token = api_token
         self.microphone = microphone or repeat(codec.SILENCE * FRAME_BYTES)
         self.agent_spoke = asyncio.Event()
         self.answer_seconds: list[float] = []  # From dialling, or the latest key or word, to the next audio.
@@ -81,7 +84,7 @@ class Caller:
         self, url: str, parameters: dict[str, Any], due: float | None = None
     ) -> AsyncIterator[None]:
         """Holds the call inside the block, which is cut short if the agent hangs up."""
-        self._zero = due or time.monotonic()
+        self._zero, self._url = due or time.monotonic(), url
         self.peer, texts = peer_for(url)(self._call_id, self._format), as_text(parameters)
         await self._connect(self.peer.url(url, texts))
         self._transport = self._socket.transport
@@ -182,8 +185,10 @@ class Caller:
         elif action.verb == "spoke":
             self._ask("speech_to_audio", self.now)
         elif action.verb == "event":
-            raise UserError(
-                f"The script sends the event {action.text!r}, which only `dialgraph test` can do."
+            self._narrate(self.now, f"sent the event {action.text}")
+            self._ask("event_to_audio", self.now)
+            await send_event(
+                self._url, self._api_token, self.peer.call_id, action.text, action.details.get("with", {})
             )
         elif action.verb == "expect":  # Nodes cannot be seen from here, but the wait is the same.
             await self.await_answer()

@@ -4,10 +4,9 @@ import asyncio
 import re
 import sys
 from pathlib import Path
-from typing import Any, cast
-from urllib.parse import parse_qs, quote, urlsplit
+from typing import cast
+from urllib.parse import parse_qs, urlsplit
 
-import httpx2
 import uvloop
 
 from worker import UserError
@@ -33,20 +32,6 @@ def credentials(url: str, stream_token: str, data_dir: Path) -> dict[str, str]:
     return {"token": token} if token else {}
 
 
-def http_base(stream_url: str) -> str:
-    parts = urlsplit(stream_url)
-    host, prefix = parts.netloc.rpartition("@")[2], parts.path.partition("/stream/")[0]
-    return f"http{parts.scheme.removeprefix('ws')}://{host}{prefix}"
-
-
-def fetch_result(url: str, run_id: str, api_token: str) -> dict[str, Any]:
-    address, headers = f"{http_base(url)}/v1/call/{quote(run_id)}", {"Authorization": f"Bearer {api_token}"}
-    try:
-        return dict(httpx2.get(address, headers=headers, trust_env=False).raise_for_status().json())
-    except (httpx2.HTTPError, ValueError) as error:
-        raise UserError(f"Cannot fetch the call's result: {str(error).splitlines()[0]}") from error
-
-
 def audio_format(written: str) -> Format | None:
     if not (match := re.fullmatch(r"(mulaw|alaw|pcm16|pcm16be)(?::(\d{4,5}))?|", written)):
         raise UserError("--audio takes mulaw, alaw, or pcm16 with a rate, as in pcm16:16000.")
@@ -69,6 +54,7 @@ def run(
     steps: script.Script,
     save: Path | None,
     timeout: float,
+    api_token: str,
     format: Format | None = None,
 ) -> str:
     """Returns the call's id."""
@@ -81,6 +67,7 @@ def run(
     caller = Caller(
         record=bool(save),
         format=format,
+        api_token=api_token,
         narrate=lambda at, what: print(f"{at:6.1f} s  {printable(what)}", flush=True),
     )
     if save:

@@ -26,7 +26,7 @@ def run(graph: Path, variables: dict[str, str], catalogue: Catalogue, as_json: b
     with asyncio.Runner() as runner:
         mind = _mind(agent, catalogue, runner)
         session = Session(agent, uuid.uuid4().hex, variables, time.time(), has_model=mind.writer is not None)
-        chat, timeline = Chat(session, mind, _tell), Timeline(session.journal)
+        chat, timeline = Chat(session, mind, catalogue.tools(agent), _tell), Timeline(session.journal)
         if interactive := sys.stdin.isatty():
             _tell(HELP)
         while not session.ended:

@@ -28,10 +28,12 @@ def call(
     timeout: Annotated[float, typer.Option(min=0, help="Give up after this many seconds.")] = 300,
     data_dir: o.DataDir = o.DATA_DIR,
     stream_token: o.StreamToken = "",
+    api_token: o.ApiToken = "",
     model_dir: o.ModelDir = o.MODEL_DIR,
 ) -> None:
     """Call a running worker as the carrier in the URL would."""
     from worker.cli import call
+    from worker.server.tokens import local_token
 
     parameters = o.variables(var) | call.credentials(url, stream_token, data_dir)
     call.run(
@@ -40,6 +42,7 @@ def call(
         call.read_script(keys, say or [], script, model_dir),
         save,
         timeout,
+        api_token or local_token(url, data_dir, "api"),
         call.audio_format(audio),
     )
 
@@ -84,6 +87,7 @@ def load(
     """Call a server many times at once. Exits with 1 if a limit breaks, or 3 if we fall behind."""
     from worker.callers.load.crowd import Plan
     from worker.cli import call, load
+    from worker.server.tokens import local_token
 
     limits, variables = load.limits(limit or []), o.variables(var)
     parameters = variables | call.credentials(url, stream_token, data_dir)
@@ -104,8 +108,9 @@ def load(
         jitter,
         seed,
         processes,
+        api_token or local_token(url, data_dir, "api"),
     )
-    watch = load.watcher(url, pid, api_token, data_dir)
+    watch = load.watcher(url, pid, plan.api_token)
     raise typer.Exit(load.run(plan, watch, limits, find_capacity, as_json, html))
 
 
@@ -113,7 +118,7 @@ def load(
 def stand_ins(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8766,
     delay: Annotated[
-        list[str] | None, typer.Option(help="transcript, routing, sentence, audio, dial or transfer=MS")
+        list[str] | None, typer.Option(help="transcript, routing, sentence, audio, dial, transfer or tool=MS")
     ] = None,
     fault: Annotated[
         list[str] | None, typer.Option(help="The same stages=error, hang, cut or empty[:SHARE]")

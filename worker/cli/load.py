@@ -14,13 +14,12 @@ from rich.text import Text
 from worker import UserError
 from worker.audio import codec
 from worker.callers import line, sources
+from worker.callers.api import http_base
 from worker.callers.load import trial, views, watch
 from worker.callers.load.crowd import Plan
 from worker.callers.load.report import FIGURES, Report
 from worker.callers.wander import wander
-from worker.cli.call import http_base
 from worker.cli.validate import load_agents
-from worker.server.tokens import local_token
 from worker.simulate.script import Action, Script, voiced
 
 WANDERINGS = 200
@@ -74,10 +73,10 @@ def limits(given: list[str]) -> dict[str, float]:
     return {"failed": 0} | {match[1]: float(match[2]) for match in matches if match}
 
 
-def watcher(url: str, pid: int | None, api_token: str, data_dir: Path) -> watch.Watch:
+def watcher(url: str, pid: int | None, token: str) -> watch.Watch:
     if pid:
         return watch.by_pid(pid)
-    if not (token := api_token or local_token(url, data_dir, "api")):
+    if not token:
         return lambda: None
     return watch.by_metrics(f"{http_base(url)}/metrics", token)
 

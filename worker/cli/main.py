@@ -11,7 +11,7 @@ from typing import Annotated, cast
 import typer
 
 from worker import UserError
-from worker.cli import exercise, review
+from worker.cli import exercise, knowledge, review
 from worker.cli import options as o
 
 app = typer.Typer(
@@ -62,6 +62,9 @@ def serve(
     stream_token: o.StreamToken = "",
     twilio_auth_token: o.TwilioAuthToken = "",
     from_number: o.FromNumber = "",
+    mqtt: o.Mqtt = "",
+    mqtt_ca: o.MqttCa = None,
+    webhook_token: o.WebhookToken = "",
 ) -> None:
     """Take calls."""
     from worker.cli import serve, validate
@@ -70,9 +73,20 @@ def serve(
 
     tokens = api_token, stream_token, os.environ | {"DIALGRAPH_TWILIO_AUTH_TOKEN": twilio_auth_token}
     settings = Settings(
-        host, port, data_dir, *tokens, public_url, max_calls, record_audio, keep_days, from_number
+        host,
+        port,
+        data_dir,
+        *tokens,
+        public_url,
+        max_calls,
+        record_audio,
+        keep_days,
+        from_number,
+        mqtt,
+        mqtt_ca,
+        webhook_token,
     )
-    catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model)
+    catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model, data_dir)
     serve.run(settings, validate.load_agents(graphs or [o.EXAMPLES]), catalogue)
 
 
@@ -108,12 +122,13 @@ def chat(
     as_json: o.Json = False,
     model: o.Model = "",
     model_dir: o.ModelDir = o.MODEL_DIR,
+    data_dir: o.DataDir = o.DATA_DIR,
 ) -> None:
     """Hold a call in text. A line is the caller's words, or /key 12#, /silence, or /event NAME [JSON]."""
     from worker.cli import chat
     from worker.services.catalogue import Catalogue
 
-    chat.run(graph, o.variables(var), Catalogue(model_dir, model=model), as_json)
+    chat.run(graph, o.variables(var), Catalogue(model_dir, model=model, data_dir=data_dir), as_json)
 
 
 @app.command()
@@ -151,6 +166,7 @@ def dial(
 
 app.add_typer(exercise.app)
 app.add_typer(review.app)
+app.add_typer(knowledge.app, name="knowledge")
 
 
 @app.command()

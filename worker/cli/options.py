@@ -74,6 +74,9 @@ Speech = Annotated[
 Model = Annotated[str, _setting("model", "The language model for every graph, or none.")]
 ApiToken = Annotated[str, _setting("api-token", "Opens the API. Generated if unset.")]
 StreamToken = Annotated[str, _setting("stream-token", "Opens a stream. Generated if unset.")]
+Mqtt = Annotated[str, _setting("mqtt", "A broker, as mqtt://HOST or mqtts://USER:PASSWORD@HOST:PORT.")]
+MqttCa = Annotated[Path | None, _setting("mqtt-ca", "The broker's own certificate authority.", exists=True)]
+WebhookToken = Annotated[str, _setting("webhook-token", "Signs results. Generated if unset.")]
 FromNumber = Annotated[str, _setting("from-number", "The number that outbound calls come from.")]
 TwilioAuthToken = Annotated[
     str, _setting("twilio-auth-token", "Checks Twilio's webhook.", "TWILIO_AUTH_TOKEN")

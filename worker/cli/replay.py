@@ -113,7 +113,7 @@ def _judge_all(
 def to_worker(
     selection: Selection, url: str, credentials: dict[str, str], api_token: str, model_dir: Path
 ) -> bool:
-    from worker.callers import sources
+    from worker.callers import api, sources
     from worker.cli import call
     from worker.cli.selection import is_file
     from worker.records import portable
@@ -128,11 +128,11 @@ def to_worker(
     if any("x" in action.keys for action in script.steps):
         print("Secret digits are not stored, so zeros are sent for them.", file=sys.stderr)
     seconds = expected["timings"]["duration_seconds"] if expected else len(script.track) / 8000
-    run_id = call.run(url, credentials, voiced([script], model_dir)[0], None, seconds + 120)
+    run_id = call.run(url, credentials, voiced([script], model_dir)[0], None, seconds + 120, api_token)
     if not api_token:
         print("To compare paths, set DIALGRAPH_API_TOKEN to that worker's.", file=sys.stderr)
         return True
-    result = call.fetch_result(url, run_id, api_token)
+    result = api.fetch_result(url, api_token, run_id)
     print(printable(f"Node path: {' -> '.join(result['node_path'])} ({result['end_reason']})"))
     if expected and expected["node_path"] != result["node_path"]:
         print(printable(f"It was:    {' -> '.join(expected['node_path'])} ({expected['end_reason']})"))

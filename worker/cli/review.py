@@ -212,7 +212,12 @@ def replay(
         return replay.exactly(selection, as_json)
     from worker.services.catalogue import Catalogue
 
-    return replay.on_graph(selection, graph, Catalogue(model_dir, model=model) if ask else None, as_json)
+    return replay.on_graph(
+        selection,
+        graph,
+        Catalogue(model_dir, model=model, data_dir=selection.data_dir) if ask else None,
+        as_json,
+    )
 
 
 @app.command()
@@ -227,11 +232,12 @@ def test(
     ask: Ask = False,
     model: o.Model = "",
     model_dir: o.ModelDir = o.MODEL_DIR,
+    data_dir: o.DataDir = o.DATA_DIR,
 ) -> None:
     """Run scenarios in virtual time, and show which nodes and edges they cover."""
     from worker.cli import scenarios as runner
     from worker.services.catalogue import Catalogue
     from worker.simulate.asking import Asker
 
-    with closing(Asker(Catalogue(model_dir, model=model if ask else "none"))) as asker:
+    with closing(Asker(Catalogue(model_dir, model=model if ask else "none", data_dir=data_dir))) as asker:
         raise typer.Exit(0 if runner.run(scenarios, graph, asker, ask, junit) else 1)

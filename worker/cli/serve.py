@@ -32,6 +32,7 @@ def run(settings: Settings, agents: list[Agent], catalogue: Catalogue) -> None:
     tokens = [
         complete.api_token,
         complete.stream_token,
+        complete.webhook_token,
         *(s for account in carriers for s in account.secrets),
     ]
     with logging_to_stderr(logging.INFO, tokens):

@@ -23,14 +23,7 @@ T = TypeVar("T")
 
 def equip(agents: list[Agent], catalogue: Catalogue) -> tuple[list[Kit], Silero]:
     """Loads every model that calls will need, and fetches those that are new."""
-
-    def kit(agent: Agent) -> Kit:
-        known = {"", "end_call", *agent.transfer_tools}
-        if node := next((node for node in agent.graph.nodes if node.function_call not in known), None):
-            raise UserError(f"this version runs only transfers. Remove function_call from node {node.id!r}.")
-        return catalogue.kit(agent)
-
-    return _for_each(agents, kit), Silero(models.silero(catalogue.model_dir))
+    return _for_each(agents, catalogue.kit), Silero(models.silero(catalogue.model_dir))
 
 
 @asynccontextmanager

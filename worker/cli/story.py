@@ -22,7 +22,7 @@ MAX_LISTED = 12
 # A clip that is ready goes out in less than this, and is not worth a line.
 NOTICEABLE_SECONDS = 0.005
 _STAGES = {v.Transcribe: "transcript", v.Route: "routing", v.Generate: "first sentence", v.Say: "voice"}
-_STAGES |= {v.Transfer: "transfer"}
+_STAGES |= {v.Transfer: "transfer", v.CallTool: "tool", v.Retrieve: "retrieval"}
 
 
 def show(recording: Recording) -> None:
@@ -88,6 +88,11 @@ def _wait(work: Work) -> tuple[float, str, float, str] | None:
         else "was given up after"
     )
     heard = f": {news.text!r}" if isinstance(news, v.Transcribed) else ""
+    heard += (
+        f": {len(news.passages)} passages, first {news.passages[0]!r:.100}"
+        if isinstance(news, v.Retrieved) and news.passages
+        else ""
+    )
     return at, stage, seconds, f"{stage} {outcome} {seconds * 1000:.0f} ms{heard}"
 
 

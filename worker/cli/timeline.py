@@ -8,7 +8,14 @@ import typer
 
 from worker.call.journal import Decision, Journal, Utterance
 
-_COLOURS = {"agent": "cyan", "caller": "green", "keypad": "green", "event": "magenta", "wait": "yellow"}
+_COLOURS = {
+    "agent": "cyan",
+    "caller": "green",
+    "keypad": "green",
+    "event": "magenta",
+    "tool": "magenta",
+    "wait": "yellow",
+}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 Row = tuple[float, str, str]  # When, who, and what.

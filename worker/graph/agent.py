@@ -20,13 +20,18 @@ from worker.graph.messages import (
     versions,
 )
 from worker.graph.schema import KEYS, Edge, Graph, Message, Node
-from worker.graph.transfers import TransferTool, transfer_tools
+from worker.graph.tools import END_CALL, Tool, tools
 
 ADVANCE_AFTER_SECONDS = 4.0
 ROUTER_WAIT_SECONDS = 8.0
 STAY = "stay_on_current_node"
 MAX_REPROMPTS = 5
-LOOK_AHEAD_NODES = 16
+LOOK_AHEAD_NODES, LOOK_AHEAD_BASES = 16, 3
+
+
+class Knowledge(NamedTuple):
+    ids: tuple[str, ...]
+    top_k: int
 
 
 class Exit(NamedTuple):
@@ -59,7 +64,10 @@ class Step:
             node.wait_for_reply or bool(node.collect_digits)
         )
         self.repeat_seconds = 0 if self.is_router else node.repeat_after_silence_seconds
-        self.forced_transfer = None if self.is_router else agent.transfer_tools.get(node.function_call)
+        self.forced = (
+            None if self.is_router or node.function_call == END_CALL else agent.tools.get(node.function_call)
+        )
+        self.forced_transfer = self.forced if self.forced and self.forced.kind == "transfer" else None
         self.protected = self.closing or not node.interruptible or bool(self.forced_transfer)
         self.own = _ordered(node.edges)
         self.exits = self.own + (agent.global_exits if self.waits else [])
@@ -111,16 +119,33 @@ class Step:
         return bool(wants_words) and not self.asks_secret
 
     @cached_property
-    def transfer_tools(self) -> dict[str, TransferTool]:
-        """The one that the node forces, or else those that its model may choose."""
-        if self.forced_transfer or self.node.node_type != "llm":
-            return {tool.name: tool for tool in filter(None, [self.forced_transfer])}
-        tools = self._agent.transfer_tools.items()
-        return {
-            name: tool
-            for name, tool in tools
-            if tool.number and (tool.nodes is None or self.node.id in tool.nodes)
-        }
+    def tools(self) -> dict[str, Tool]:
+        """The one that the node forces, and those that its model may choose."""
+        offered = (
+            tool
+            for tool in self._agent.tools.values()
+            if self.needs_model and tool.is_offered_on(self.node.id)
+        )
+        return {tool.name: tool for tool in (*offered, self.forced) if tool}
+
+    @cached_property
+    def knowledge(self) -> Knowledge | None:
+        config = next(
+            (each for each in (self.node.rag_config, self._agent.graph.rag_config) if each and each.ids), None
+        )
+        return (
+            Knowledge(tuple(dict.fromkeys(config.ids)), config.top_k) if config and self.needs_model else None
+        )
+
+    @cached_property
+    def knowledge_ahead(self) -> list[Knowledge]:
+        """Of the nodes that could answer the caller's next turn."""
+        targets = (
+            self._agent.steps[e.edge.to_node_id] for e in self.exits if e.edge.condition_type != "event"
+        )
+        return list(dict.fromkeys(step.knowledge for step in (self, *targets) if step.knowledge))[
+            :LOOK_AHEAD_BASES
+        ]
 
     @property
     def needs_model(self) -> bool:
@@ -207,7 +232,7 @@ class Step:
 class Agent:
     def __init__(self, name: str, graph: Graph, folder: Path) -> None:
         self.name, self.graph, self.folder = name, graph, folder
-        self.secrets, self.transfer_tools = graph.secrets, transfer_tools(graph.api_tools)
+        self.secrets, self.tools = graph.secrets, tools(graph.api_tools, graph.secrets)
         self.global_exits = _ordered(graph.global_edges, is_global=True)
         self.steps = {node.id: Step(node, self) for node in graph.nodes}
 
@@ -224,7 +249,7 @@ class Agent:
 
     def messages(self) -> Iterator[Message]:
         yield from (self.graph.agent_welcome_message, self.graph.task_config.call_hangup_message)
-        yield from (tool.announcement_or_stock for tool in self.transfer_tools.values())
+        yield from (tool.announcement_or_stock for tool in self.tools.values())
         for step in self.steps.values():
             if not step.recording:
                 yield from (step.message, step.node.fallback_message)
@@ -237,7 +262,7 @@ class Agent:
             spoken
             | recorded
             | {ONE_MOMENT, APOLOGY}
-            | ({NOT_TRANSFERRED} if self.transfer_tools else set())
+            | ({NOT_TRANSFERRED, TROUBLE} if self.tools else set())
             | ({TROUBLE, UNHEARD} if self.listens or self.has_llm_nodes else set())
         )
 

@@ -1,5 +1,6 @@
 """The variables that every call has."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from functools import cache
@@ -26,6 +27,17 @@ _RESERVED = {
     "execution_id",
     *TIME_VARIABLES,
 }
+
+
+_CREDENTIAL = re.compile(
+    r"token|secret|passw|credential|signature|auth(?!or\b|enticated|ori[sz]ed)|(api|access|private).?key"
+    r"|(\b|_)(key|pin|otp|cvv)$",
+    re.IGNORECASE,
+)
+
+
+def is_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(name))
 
 
 def dotted(path: str) -> str:

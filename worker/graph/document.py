@@ -26,7 +26,7 @@ def read(data: bytes, report: Report) -> Object | None:
         return None
     try:
         document = json.loads(data, object_pairs_hook=build)
-        _check_contents(document, MAX_DEPTH)
+        check_contents(document, MAX_DEPTH)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         report.error("invalid_json", f"Broken JSON at {where}: {error.msg}. {_json_fix(error)}")
@@ -52,14 +52,14 @@ def _json_fix(error: json.JSONDecodeError) -> str:
     return "Check the commas, quotes and brackets there."
 
 
-def _check_contents(value: Any, depth: int) -> None:
+def check_contents(value: Any, depth: int) -> None:
     if depth < 0:
         raise RecursionError
     if isinstance(value, str):
         value.encode()  # JSON can spell half a surrogate pair, which nothing can print or speak.
     elif isinstance(value, dict | list):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check_contents(item, depth - 1)
+            check_contents(item, depth - 1)
 
 
 def _object(value: Any) -> Object:
@@ -70,6 +70,8 @@ def _unwrap(document: Any, report: Report) -> Object | None:
     if not isinstance(document, dict):
         report.error("not_a_graph", 'The file must hold one JSON object, such as {"nodes": [...]}.')
         return None
+    if document.get("agent_prompts"):
+        report.warn("no_effect", "agent_prompts is accepted but has no effect. Use agent_information.")
     agent = _object(document.get("agent_config")) or _object(document)
     task = agent
     if isinstance(tasks := agent.get("tasks"), list):

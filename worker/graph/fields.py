@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from worker.graph.document import Object
 from worker.graph.findings import GRAPH, Place, Report
-from worker.graph.schema import NO_EFFECT, Graph, Model, Node, TaskConfig
+from worker.graph.schema import NO_EFFECT, Graph, Model, Node, TaskConfig, ToolParams
 
 # Stands in for an id or a target whose fault has been reported.
 UNNAMED = "(unnamed)"
@@ -105,7 +105,9 @@ def _models(model: Model, place: Place) -> Iterator[tuple[Place, Model]]:
     for name, value in model.__dict__.items():
         if isinstance(value, Model):
             yield from _models(value, place)
-        elif name in ("nodes", "edges", "global_edges", "conditions"):
+        elif name == "tools_params":
+            yield from (pair for params in value.values() for pair in _models(params, place))
+        elif name in ("nodes", "edges", "global_edges", "conditions") and not isinstance(model, ToolParams):
             for index, item in enumerate(value):
                 inner = Place(item.id) if name == "nodes" else Place(place.node_id, index)
                 yield from _models(item, place if name == "conditions" else inner)

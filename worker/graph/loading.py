@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from worker import UserError
-from worker.graph import document, fields, flow, validation
+from worker.graph import document, fields, flow, tool_checks, validation
 from worker.graph.agent import Agent
 from worker.graph.findings import Report
 
@@ -56,5 +56,6 @@ def _inspect(data: bytes, name: str, folder: Path) -> tuple[Agent | None, Report
     agent = Agent(name, graph, folder)
     fields.check_names(graph, report)
     validation.check(agent, damaged, report)
+    tool_checks.check(agent, report)
     flow.check(agent, damaged, report)
     return agent, report

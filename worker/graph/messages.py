@@ -36,7 +36,7 @@ APOLOGY = Phrase("Sorry, I can't read that part out right now.", "en")
 TROUBLE = Phrase("Sorry, I'm having trouble just now. Please try again.", "en")
 UNHEARD = Phrase("Sorry, I couldn't hear that.", "en")
 NOT_TRANSFERRED = Phrase("Sorry, I couldn't transfer your call.", "en")
-TRANSFERRING = "Please hold while I transfer you."
+TRANSFERRING, GOODBYE = "Please hold while I transfer you.", "Goodbye."
 
 
 def base_language(code: str) -> str:

@@ -13,13 +13,15 @@ def needs(agent: Agent) -> tuple[list[str], list[str]]:
     collected |= {name for step in steps.values() for exit in step.exits for name in exit.edge.parameters}
     spoken: list[Message] = [graph.agent_welcome_message, graph.task_config.call_hangup_message]
     prompts: list[Message] = [graph.agent_information]
-    # Past an outside event, any variable may have come with it.
+    # Past an outside event or a tool's response, any variable may have come with it.
     reached, frontier = {graph.current_node_id}, [steps[graph.current_node_id]]
     for step in frontier:
         node = step.node
+        if any(tool.kind == "http" for tool in step.tools.values()):
+            continue
         if not step.recording:
             spoken.append(node.fallback_message if versions(node.fallback_message) else step.message)
-        spoken += [text for tool in step.transfer_tools.values() for text in (tool.number, tool.announcement)]
+        spoken += [text for tool in step.tools.values() for text in (tool.number, tool.announcement)]
         prompts.append(node.prompt)
         for edge in (exit.edge for exit in step.exits):
             if not (edge.awaits_event and edge.keys is None) and edge.to_node_id not in reached:

@@ -1,12 +1,16 @@
 """The graph format as users write it. Checks that span fields are in `validation`."""
 
+import hashlib
 import json
 import re
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, Json, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import PydanticCustomError
+
+from worker.graph import templates
 
 MAX_DIGITS = 64
 KEYS = "0123456789*#ABCD"
@@ -14,7 +18,7 @@ MODEL_PROVIDERS = {"", "openai", "custom"}
 TRANSCRIBERS = {"deepgram", "openai", "custom", "whisper"}
 SYNTHESIZERS = {"elevenlabs", "openai", "custom", "piper"}
 # Events that the worker raises itself, and that a node therefore does not sit and wait for.
-VOICEMAIL, TRANSFER_FAILED = OWN_EVENTS = "voicemail", "transfer_failed"
+VOICEMAIL, TRANSFER_FAILED, TOOL_FAILED = OWN_EVENTS = "voicemail", "transfer_failed", "tool_failed"
 
 _KEY_EVENT = re.compile(r"dtmf(?:[:_]([0-9*#A-D]{1,64}|invalid|collected))?")
 
@@ -87,10 +91,11 @@ class Edge(Model):
     condition: str = ""
     """On an intent (llm) edge: what the caller means, in words."""
     label: str = ""
+    """A caption, shown in the reason for each crossing."""
     expression: Expression | None = None
     event_name: str = ""
     """dtmf:1, dtmf:12, dtmf:*, dtmf (any key), dtmf:invalid, dtmf:collected,
-    voicemail, transfer_failed, or an outside event."""
+    voicemail, transfer_failed, tool_failed, or an outside event."""
     priority: int | None = None
     """Lowest first, and ties keep file order. 100 on an intent edge, otherwise 0."""
     function_name: str = ""
@@ -151,10 +156,19 @@ class CollectDigits(Model):
 class RagConfig(Model):
     vector_id: str = ""
     vector_ids: list[str] = []
-    similarity_top_k: int = 10
-    provider: str = ""
+    similarity_top_k: int = Field(10, ge=1, le=100)
+    provider: Annotated[str, NO_EFFECT] = ""
     vector_store: "RagConfig | None" = None
     provider_config: "RagConfig | None" = None
+
+    @property
+    def top_k(self) -> int:
+        nested = self.vector_store or self.provider_config
+        return (
+            nested.top_k
+            if nested and "similarity_top_k" not in self.model_fields_set
+            else self.similarity_top_k
+        )
 
     @property
     def ids(self) -> list[str]:
@@ -191,7 +205,7 @@ class Node(Model):
     """If false, nothing that the caller does stops the prompt, and keys pressed over it are dropped."""
     collect_digits: CollectDigits | None = None
     function_call: str = ""
-    rag_config: Annotated[RagConfig | None, NO_EFFECT] = None
+    rag_config: RagConfig | None = None
     number_of_words_for_interruption: int | None = Field(None, ge=0)
     llm_config: ModelSettings | None = None
     routing_model: str = ""
@@ -204,7 +218,7 @@ class Tool(Model):
     key: str = "custom_task"
     name: str = ""
     description: str = ""
-    parameters: Any = None
+    parameters: dict[str, Any] | Json[dict[str, Any]] = {}
     pre_call_message: Message = ""
     function: "Tool | None" = None
     """In OpenAI's form, the tool itself."""
@@ -224,13 +238,28 @@ class ToolParams(Model):
     call_transfer_number: str = ""
     """Where a transfer goes. It is usually written inside `param`."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _lift_transfer_number(cls, data: Any) -> Any:
-        with suppress(ValueError, TypeError, KeyError, RecursionError):
-            param = json.loads(data["param"]) if isinstance(data["param"], str) else data["param"]
-            return data | {"call_transfer_number": param["call_transfer_number"]}
-        return data
+    # What a recording needs of the templates, which it leaves out.
+    uses: SkipJsonSchema[list[str]] = []
+    digest: SkipJsonSchema[str] = ""
+
+    @property
+    def templates(self) -> list[Any]:
+        """Those of the request, and then those of the pre-call webhook."""
+        objects = [templates.parsed(each) for each in (self.param, self.headers, self.pre_call_webhook_param)]
+        return [self.url, objects[0], objects[1], self.api_token, self.pre_call_webhook_url, objects[2]]
+
+    @model_validator(mode="after")
+    def _summarise(self) -> Self:
+        with suppress(ValueError, RecursionError):  # Validation names these.
+            _, param, *_ = self.templates
+            if isinstance(param, dict) and isinstance(number := param.get("call_transfer_number"), str | int):
+                self.call_transfer_number = str(number)
+            if self.url:
+                self.uses = templates.variables(self.templates[:4])
+                self.digest = hashlib.sha256(json.dumps([self.method, self.url, param]).encode()).hexdigest()[
+                    :8
+                ]
+        return self
 
 
 class ApiTools(Model):
@@ -325,7 +354,10 @@ class Surroundings(Model):
     transcriber: Transcriber | None = None
     synthesizer: Synthesizer | None = None
     api_tools: ApiTools | None = None
-    webhook_url: Annotated[str, NO_EFFECT] = ""
+    webhook_url: Private = ""
+    """Where each call's result is posted."""
+    input: Ignored = None
+    output: Ignored = None
 
 
 class Graph(Surroundings, ModelSettings):
@@ -344,7 +376,7 @@ class Graph(Surroundings, ModelSettings):
     routing_instructions: str = ""
     routing_max_tokens: int = 250
     routing_reasoning_effort: Effort | None = None
-    rag_config: Annotated[RagConfig | None, NO_EFFECT] = None
+    rag_config: RagConfig | None = None
     family: Ignored = None
     top_p: Ignored = None
     top_k: Ignored = None

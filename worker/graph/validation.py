@@ -11,7 +11,6 @@ from worker.graph.fields import UNNAMED
 from worker.graph.findings import GRAPH, Place, Report
 from worker.graph.messages import placeholders, versions
 from worker.graph.schema import MODEL_PROVIDERS, SYNTHESIZERS, TRANSCRIBERS, Edge, Graph, Message, Node
-from worker.graph.transfers import destination
 
 _PARAMETER_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _KEYS_MISSPELT = re.compile(
@@ -31,7 +30,6 @@ def check(agent: Agent, damaged: set[Place], report: Report) -> None:
     graph = agent.graph
     _check_ids(graph, report)
     _check_settings(graph, report)
-    _check_tools(agent, report)
     for node in graph.nodes:
         if Place(node.id) not in damaged:
             _check_node(Step(node, agent), graph, report)
@@ -97,17 +95,6 @@ def _check_settings(graph: Graph, report: Report) -> None:
         report.warn("unsupported_provider", f"{provider!r} is not supported. {fix}")
 
 
-def _check_tools(agent: Agent, report: Report) -> None:
-    tools, forced = agent.graph.api_tools, {node.function_call for node in agent.graph.nodes}
-    if tools and (others := sorted(tools.names - agent.transfer_tools.keys())):
-        report.warn("no_effect", f"This version runs only transfers, so api_tools {others} have no effect.")
-    for name, tool in agent.transfer_tools.items():
-        if not (placeholders(tool.number) or destination(tool.number)):
-            fix = f"Set tools_params.{name}.param.call_transfer_number to a number such as +15550100."
-            tell = report.error if name in forced else report.warn
-            tell("invalid_transfer_number", f"The transfer has nowhere to go. {fix}")
-
-
 def _check_models(owner: Graph | Node, graph: Graph, place: Place, report: Report) -> None:
     if owner.rag_config and owner.rag_config.model_fields_set and not owner.rag_config.ids:
         fix = "Set vector_store.provider_config.vector_id."
@@ -125,17 +112,13 @@ def _check_models(owner: Graph | Node, graph: Graph, place: Place, report: Repor
 def _check_node(step: Step, graph: Graph, report: Report) -> None:
     node, place = step.node, Place(step.node.id)
     _check_models(node, graph, place, report)
-    if node.function_call not in ("", "end_call") and not (
-        graph.api_tools and node.function_call in graph.api_tools.names
-    ):
-        report.error("unknown_tool", f"No tool is named {node.function_call!r}. Add it to api_tools.", place)
     if node.collect_digits and is_reserved(variable := node.collect_digits.variable):
         report.error("reserved_variable", f"{variable!r} is built in. Collect into another variable.", place)
     speaks = bool(versions(node.static_message) or node.audio_file)
     if step.is_router and (speaks or node.prompt.strip()):
         problem = "A router never speaks. Remove its prompt and message, or change its node_type."
         report.error("router_speaks", problem, place)
-    if node.node_type == "static" and not (speaks or step.forced_transfer):
+    if node.node_type == "static" and not (speaks or step.forced):
         report.warn("missing_message", "This node says nothing. Add static_message or audio_file.", place)
     if step.needs_model and not node.prompt.strip():
         fix = 'Set "node_type": "static" to play its message.' if speaks else "Add one."

@@ -41,6 +41,8 @@ class Recorder:
             entry = Entry(now, fact, Raw(encode(commands)) if commands else NO_COMMANDS)
             if commands is None:
                 entry.commands = RAISED
+            if isinstance(fact, v.Returned):
+                entry.fact = v.Returned(fact.id, self._redactor.variables(fact.response))
             if self._session.agent.secrets:
                 self._keep_secrets(entry)
             self.lines += encode(entry) + b"\n"

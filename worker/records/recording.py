@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 from pydantic import BaseModel, ValidationError
 
 from worker import UserError
@@ -28,7 +28,7 @@ class Header(Struct):
     dialgraph_recording: int
     run_id: str
     agent: str
-    started_at: float
+    started_at: Annotated[float, Meta(ge=0, le=1e11)]
     graph_version: str = ""
     variables: dict[str, Any] = {}
     has_model: bool = False

@@ -8,13 +8,9 @@ from typing import Any
 from worker.call.journal import SECRET
 from worker.call.secrecy import HIDDEN
 from worker.graph.agent import Agent
-from worker.graph.built_ins import RECIPIENT, dotted
+from worker.graph.built_ins import RECIPIENT, dotted, is_credential
 from worker.graph.schema import NO_EFFECT, PRIVATE, Condition, Model
 
-_CREDENTIAL = re.compile(
-    r"token|secret|passw|credential|signature|auth(?!or\b)|(api|access|private).?key|(\b|_)(key|pin|otp|cvv)(\b|_)",
-    re.IGNORECASE,
-)
 # In a graph's JSON: the variable of a placeholder or of a condition.
 _READ = re.compile(r'\{\s*([\w.\[\]]+)|"variable": "([^"]+)"')
 
@@ -39,8 +35,12 @@ class Redactor:
             return {name: self.variables(item, f"{path}.{name}".lstrip(".")) for name, item in value.items()}
         if isinstance(value, list):
             return [self.variables(item, f"{path}.{number}") for number, item in enumerate(value)]
-        is_credential = _CREDENTIAL.search(own) and not any(read.startswith(f"{own}.") for read in self.read)
-        return SECRET if is_credential else value
+        is_masked = (
+            is_credential(own)
+            and not isinstance(value, bool)
+            and not any(read.startswith(f"{own}.") for read in self.read)
+        )
+        return SECRET if is_masked else value
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, list):

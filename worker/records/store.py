@@ -35,7 +35,7 @@ class StoreError(UserError):
 @dataclass
 class Batch:
     graphs: dict[str, str] = field(default_factory=dict)
-    started: list[Row] = field(default_factory=list)  # Each with the `agent` in place of a route.
+    started: list[Row] = field(default_factory=list)  # With `agent` in place of a route, and `targets`.
     pieces: list[Row] = field(default_factory=list)
     sounds: list[Row] = field(default_factory=list)
     ended: list[tuple[int, Result, bytes]] = field(default_factory=list)  # With the whole log.
@@ -92,7 +92,13 @@ class Store:
             with self.transaction(writes=True) as db:
                 run_ids = sql.select(t.calls.c.run_id).where(t.calls.c.id.in_(group))
                 db.execute(t.dials.delete().where(t.dials.c.run_id.in_(run_ids)))
-                for column in (t.calls.c.id, t.records.c.call, t.pieces.c.call, t.sounds.c.call):
+                for column in (
+                    t.calls.c.id,
+                    t.records.c.call,
+                    t.pieces.c.call,
+                    t.sounds.c.call,
+                    t.outbox.c.call,
+                ):
                     db.execute(column.table.delete().where(column.in_(group)))
 
     def scrub(self) -> bool:
@@ -147,6 +153,10 @@ def _write(db: sql.Connection, batch: Batch) -> None:
     routes: dict[int, Row] = {}
     run(t.insert_new(t.graphs), [{"version": v, "document": graph} for v, graph in batch.graphs.items()])
     run(t.calls.insert(), [row | {"route": route_id(row["agent"], None, [])} for row in batch.started])
+    run(
+        t.outbox.insert(),
+        [{"call": row["id"], "target": to} for row in batch.started for to in row.get("targets", ())],
+    )
     run(t.pieces.insert(), batch.pieces)
     run(t.sounds.insert(), batch.sounds)
     endings, records = [], []
@@ -159,7 +169,9 @@ def _write(db: sql.Connection, batch: Batch) -> None:
     run(t.records.insert(), records)
     run(t.insert_new(t.routes), list(routes.values()))
     if records:
-        db.execute(t.pieces.delete().where(t.pieces.c.call.in_([row["call"] for row in records])))
+        ids = [row["call"] for row in records]
+        db.execute(t.pieces.delete().where(t.pieces.c.call.in_(ids)))
+        db.execute(t.outbox.update().where(t.outbox.c.call.in_(ids)).values(due_at=0))
 
 
 def _pieces(db: sql.Connection, id: int) -> bytes:

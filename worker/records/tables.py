@@ -83,6 +83,16 @@ dials = Table(
     Column("variables", Text, nullable=False),  # Emptied once the call has a record of its own.
     Column("is_machine", sql.Boolean),
 )
+# A row is made as its call begins, so that a call whose worker dies is owed its result too.
+outbox = Table(
+    "outbox",
+    _metadata,
+    Column("call", BigInteger, primary_key=True),
+    Column("target", Text, primary_key=True),
+    Column("due_at", Double),  # Null until the call ends.
+    Column("tries", Integer, nullable=False, default=0),
+    Index("outbox_by_time", "target", "due_at"),
+)
 webhooks = Table("webhooks", _metadata, Column("digest", LargeBinary, primary_key=True))
 
 

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count, islice
+from typing import Literal
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
@@ -21,7 +22,7 @@ from worker.records.recorder import Recorder
 from worker.records.recording import Result, Sound, caller_number
 from worker.records.redaction import Redactor
 from worker.records.rerun import result_of
-from worker.records.search import LIVE, Filter
+from worker.records.search import LIVE, Filter, summaries
 from worker.records.store import Batch, Row, Store, StoreError
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,16 @@ _Taken = tuple[_Call, int, int, bool]
 
 
 class Writer:
-    def __init__(self, store: Store, agents: list[Agent], record_audio: bool, keep_days: float) -> None:
+    def __init__(
+        self,
+        store: Store,
+        agents: list[Agent],
+        record_audio: bool,
+        keep_days: float,
+        targets: Callable[[str], list[str]] = lambda agent: [],
+    ) -> None:
+        """`targets` says where an agent's results are owed."""
+        self._targets = targets
         self.store, self._record_audio, self._keep_days = store, record_audio, keep_days
         self.redactors = {agent: Redactor(agent) for agent in agents}
         self._unsaved: dict[Recorder, _Call] = {}
@@ -85,9 +95,10 @@ class Writer:
 
     def begin(self, session: Session, clock: Callable[[], float]) -> Recorder:
         recorder = Recorder(session, redactor := self.redactors[session.agent], self._record_audio)
-        row = {"id": next(self._ids), "run_id": session.run_id, "agent": session.agent.name}
+        row: Row = {"id": next(self._ids), "run_id": session.run_id, "agent": session.agent.name}
         number = tables.number(caller_number(session.parameters))
         row |= {"started_at": session.started_at, "number": number, "graph": redactor.version}
+        row["targets"] = self._targets(session.agent.name)
         self._unsaved[recorder] = _Call(recorder, row, clock)
         return recorder
 
@@ -101,10 +112,22 @@ class Writer:
 
     async def result(self, run_id: str) -> Result | None:
         """The latest with this id."""
-        for call in reversed(self._unsaved.values()):
-            if call.result and call.result["run_id"] == run_id:
-                return call.result
-        return await asyncio.to_thread(self._stored_result, run_id)
+        return self._unsaved_result(run_id) or await asyncio.to_thread(self._stored_result, run_id)
+
+    async def state(self, run_id: str) -> Literal["live", "ended", "unknown"]:
+        """Of a call that is not live on this worker."""
+        return (
+            "ended" if self._unsaved_result(run_id) else await asyncio.to_thread(self._stored_state, run_id)
+        )
+
+    def _unsaved_result(self, run_id: str) -> Result | None:
+        results = (call.result for call in reversed(self._unsaved.values()) if call.result)
+        return next((result for result in results if result["run_id"] == run_id), None)
+
+    def _stored_state(self, run_id: str) -> Literal["live", "ended", "unknown"]:
+        with self.store.transaction() as db:
+            latest = summaries(db, Filter(run_id), 1)
+        return "unknown" if not latest else "ended" if latest[0]["end_reason"] else "live"
 
     def _stored_result(self, run_id: str) -> Result | None:
         found = self.store.recordings(self.store.ids(Filter(run_id), 1), log=False)

@@ -45,6 +45,7 @@ class LiveCall:
         detector: Detector,
         writer: Writer,
         on_end: Callable[[Session], None],
+        on_node: Callable[[Session, int], None],
     ) -> None:
         self.session, self._kit, self._line, self._writer, self._on_end = session, kit, line, writer, on_end
         hearing = kit.agent.graph.transcriber or _DEFAULT_HEARING
@@ -56,7 +57,8 @@ class LiveCall:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
         self._tasks: dict[int, asyncio.Task[None]] = {}
-        self._logged = self._warned = 0
+        self._on_node = on_node
+        self._logged = self._warned = self._entered = 0
         self._ended = False
 
     def hear(self, audio: bytes) -> None:
@@ -91,7 +93,10 @@ class LiveCall:
                 log.info("call %r %s", run_id, entry)
         for warning in journal.warnings[self._warned :]:
             log.warning("call %r %s", run_id, warning)
+        for index in range(self._entered, len(journal.node_path)):
+            self._on_node(self.session, index)
         self._logged, self._warned = len(journal.timeline), len(journal.warnings)
+        self._entered = len(journal.node_path)
 
     def _obey(self, command: v.Command) -> list[v.Input]:
         match command:
@@ -136,10 +141,13 @@ class LiveCall:
                         _ = [_ async for _ in self._kit.clips.stream(phrase, Need.LATER)]
             case v.Transcribe(id, final) if self._ear:
                 yield v.Transcribed(id, *await self._ear.words(final))
-            case v.Transfer(id, number):
+            case v.CallTool() if self._kit.tools:
+                yield await self._kit.tools.run(job, self.session)
+            case v.Transfer(id, tool, number) if self._kit.tools:
+                await self._kit.tools.announce(self.session.agent.tools[tool], self.session, {})
                 await self._line.transfer(number)
                 yield v.Transferred(id)
-            case v.Route() | v.Generate():
+            case v.Route() | v.Generate() | v.Retrieve():
                 async with aclosing(self._kit.mind.answers(job)) as answers:
                     async for answer in answers:
                         yield answer

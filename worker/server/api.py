@@ -1,6 +1,7 @@
 """The HTTP side: the API and the probes."""
 
 import asyncio
+import uuid
 from typing import Annotated
 
 import anyio.to_process
@@ -9,18 +10,25 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 
+from worker import UserError
 from worker.credentials import credential, same
 from worker.graph import document
 from worker.graph.loading import validate
-from worker.server import webhooks
+from worker.server import events, webhooks
 from worker.server.bodies import read_body
 from worker.server.dialling import CallRequest, Dialler
 from worker.server.switchboard import Switchboard
 
 MAX_CALL_BYTES = 64_000
+_UNCONFIRMED = "The call may or may not have the event. Send it again with the same id."
+_UNDELIVERED: dict[int, str] = {
+    404: "There is no live call with this run_id.",
+    429: "The call has too many events.",
+    503: "The call may be on another worker, which only --mqtt can reach.",
+}
 
 
-def build_app(switchboard: Switchboard, dialler: Dialler, api_token: str) -> FastAPI:
+def build_app(switchboard: Switchboard, dialler: Dialler, courier: events.Courier, api_token: str) -> FastAPI:
     async def authorised(authorization: Annotated[str, Header()] = "") -> None:
         if not same(credential(authorization), api_token):
             detail = "Send the header Authorization: Bearer $DIALGRAPH_API_TOKEN."
@@ -53,12 +61,25 @@ def build_app(switchboard: Switchboard, dialler: Dialler, api_token: str) -> Fas
         try:
             asked = CallRequest.model_validate_json(await read_body(request, MAX_CALL_BYTES))
         except ValidationError as error:
-            faults = (
-                f"{'.'.join(map(str, e['loc'])) or 'The body'}: {e['msg']}." for e in error.errors()[:10]
-            )
-            raise HTTPException(422, " ".join(faults)) from error
+            raise HTTPException(422, events.faults(error)) from error
         # A client that gives up must not leave a dial half made.
         return JSONResponse(await asyncio.shield(dialler.place(asked, idempotency_key)))
+
+    @api.post("/v1/call/{run_id:path}/events")
+    async def post_event(run_id: str, request: Request) -> Response:
+        try:
+            event = events.parse(await read_body(request, events.MAX_BYTES))
+        except UserError as error:
+            raise HTTPException(422, str(error)) from error
+        event.id = event.id or uuid.uuid4().hex
+        status, about = (
+            await courier.deliver(run_id, event),
+            {"run_id": run_id, "event": event.event, "id": event.id},
+        )
+        outcome = (
+            {"status": "accepted"} if status == 202 else {"detail": _UNDELIVERED.get(status, _UNCONFIRMED)}
+        )
+        return JSONResponse(about | outcome, status)
 
     @api.get("/v1/call/{run_id:path}")
     async def get_call(run_id: str) -> Response:

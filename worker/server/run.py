@@ -14,7 +14,10 @@ from worker.open_files import SPARE, raise_open_file_limit
 from worker.records.store import Store
 from worker.records.writer import Writer
 from worker.server.api import build_app
+from worker.server.broker import Broker
 from worker.server.dialling import Dialler
+from worker.server.events import Courier
+from worker.server.results import Postman
 from worker.server.settings import Settings
 from worker.server.stream import Stream
 from worker.server.switchboard import Switchboard
@@ -39,20 +42,33 @@ async def running(settings: Settings, kits: list[Kit], vad: Silero) -> AsyncIter
         listening(settings.host, settings.port) as (listener, local_url),
         closing(Store(settings.data_dir)) as store,
     ):
-        writer = Writer(store, [kit.agent for kit in kits], settings.record_audio, settings.keep_days)
-        settings = replace(settings, max_calls=_most_calls(settings.max_calls, kits))
-        switchboard = Switchboard(settings, local_url, kits, vad, writer)
-        app = build_app(
-            switchboard, dialler := Dialler(switchboard, settings.from_number), settings.api_token
+        agents, broker = (
+            [kit.agent for kit in kits],
+            Broker(settings.mqtt, settings.mqtt_ca) if settings.mqtt else None,
         )
+        postman = Postman(store, agents, broker, settings.webhook_token)
+        writer = Writer(store, agents, settings.record_audio, settings.keep_days, postman.targets)
+        settings = replace(settings, max_calls=_most_calls(settings.max_calls, kits))
+        switchboard = Switchboard(settings, local_url, kits, vad, writer, broker)
+        dialler = Dialler(switchboard, settings.from_number)
+        app = build_app(switchboard, dialler, Courier(switchboard, broker), settings.api_token)
         zone_names()  # Reads the disk, so not while a call waits.
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(postman.close)
+            chores = [switchboard.strain.watch(), dialler.sweep(), *postman.rounds()]
+            tasks = list(map(asyncio.create_task, chores + ([broker.stay_connected()] if broker else [])))
+            stack.push_async_callback(_stop, tasks)
+            stack.push_async_callback(postman.finish)
             await stack.enter_async_context(writer.running())
             stack.push_async_callback(switchboard.close)
-            for chore in (switchboard.strain.watch(), dialler.sweep()):
-                stack.callback(asyncio.create_task(chore).cancel)
             async with hosting(app, listener, ws=partial(Stream, switchboard), timeout_graceful_shutdown=5):
                 yield Worker(switchboard, local_url)
+
+
+async def _stop(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
 
 
 def _most_calls(asked: int, kits: list[Kit]) -> int:

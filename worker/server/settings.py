@@ -20,6 +20,9 @@ class Settings:
     record_audio: bool = False
     keep_days: float = 0  # 0 keeps calls for ever.
     from_number: str = ""
+    mqtt: str = field(default="", repr=False)
+    mqtt_ca: Path | None = None
+    webhook_token: str = field(default="", repr=False)
 
     def with_tokens(self) -> "Settings":
         prepare_data_dir(self.data_dir)
@@ -27,4 +30,5 @@ class Settings:
             self,
             api_token=self.api_token.strip() or ensure_token(self.data_dir, "api"),
             stream_token=self.stream_token.strip() or ensure_token(self.data_dir, "stream"),
+            webhook_token=self.webhook_token.strip() or ensure_token(self.data_dir, "webhook"),
         )

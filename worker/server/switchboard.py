@@ -1,6 +1,7 @@
 """Admits calls, and knows the live ones."""
 
 import asyncio
+import json
 import logging
 import time
 import uuid
@@ -28,6 +29,7 @@ from worker.runtime.listener import Detector
 from worker.runtime.live import Line, LiveCall
 from worker.runtime.strain import Strain
 from worker.server.access import Tickets, without_credentials
+from worker.server.broker import Broker, call_topic
 from worker.server.settings import Settings
 from worker.services.catalogue import Kit
 
@@ -47,12 +49,19 @@ class Switchboard:
     on_outbound: Callable[[LiveCall, bool], Coroutine[Any, Any, None]]
 
     def __init__(
-        self, settings: Settings, local_url: str, kits: list[Kit], vad: Silero, writer: Writer
+        self,
+        settings: Settings,
+        local_url: str,
+        kits: list[Kit],
+        vad: Silero,
+        writer: Writer,
+        broker: Broker | None,
     ) -> None:
         self.agents, self.writer = {kit.agent.name: kit for kit in kits}, writer
         self.stream_token, self.tickets = settings.stream_token, Tickets(settings.stream_token)
         self.public_url, self.has_public_url = settings.public_url or local_url, bool(settings.public_url)
         self.accounts, self.control = accounts(settings.carrier_variables, self.stream_token), Control()
+        self._broker = broker
         self.live: dict[str, LiveCall] = {}
         self._max_calls = settings.max_calls
         # A carrier can fail over when its webhook is refused, but not later, so a ticket keeps a place.
@@ -116,7 +125,9 @@ class Switchboard:
             given.setdefault("user_number", given["from_number"])
         kit, variables = self.agents[agent], without_credentials(given, self.stream_token)
         session = Session(kit.agent, run_id, variables, now, has_model=kit.mind.writer is not None)
-        call = self.live[run_id] = LiveCall(session, kit, line, self._detector, self.writer, self._finish)
+        call = self.live[run_id] = LiveCall(
+            session, kit, line, self._detector, self.writer, self._finish, self._entered
+        )
         log.info("call %r started on %s", run_id, agent)
         if our_id:
             self._run_errand(self.on_outbound(call, screens))
@@ -144,6 +155,18 @@ class Switchboard:
     def _run_errand(self, errand: Coroutine[Any, Any, None]) -> None:
         self._errands.add(task := asyncio.create_task(errand))
         task.add_done_callback(self._errands.discard)
+
+    def _entered(self, session: Session, index: int) -> None:
+        if self._broker:
+            status = {
+                "run_id": session.run_id,
+                "agent": session.agent.name,
+                "node_id": session.journal.node_path[index],
+            }
+            self._broker.send(
+                call_topic(session.run_id, "status"),
+                json.dumps(status | {"index": index, "at": round(session.now, 3)}).encode(),
+            )
 
     def _finish(self, session: Session) -> None:
         del self.live[session.run_id]

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from worker import UserError
 from worker.atomic import draft
 
-Kind = Literal["api", "stream"]
+Kind = Literal["api", "stream", "webhook"]
 
 
 def prepare_data_dir(folder: Path) -> None:

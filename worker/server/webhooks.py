@@ -12,7 +12,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from worker import UserError
 from worker.carriers.accounts.account import Account, ForgedError, Hook, Reply
 from worker.carriers.wire import FullError
-from worker.graph.transfers import destination
+from worker.graph.tools import destination
 from worker.records.dials import is_new_webhook
 from worker.records.store import StoreError
 from worker.server.access import without_credentials

@@ -5,7 +5,7 @@ Each service is imported only when a graph needs it, because together they take 
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from urllib.parse import urlsplit
 
 from worker import UserError
+from worker.call.vocabulary import Retrieve
 from worker.graph.agent import Agent
 from worker.graph.messages import versions
 from worker.graph.schema import MODEL_PROVIDERS, Transcriber, VoiceConfig
@@ -25,6 +26,7 @@ from worker.services.recognisers.ear import Recogniser
 if TYPE_CHECKING:
     from worker.services.hosted import OpenAIServer
     from worker.services.language.model import LanguageModel
+    from worker.services.tools import Tools
     from worker.services.voices.clips import Clips, Voice
 
 T = TypeVar("T")
@@ -49,6 +51,7 @@ class Kit:
     clips: "Clips"
     recogniser: Recogniser | None
     mind: Mind
+    tools: "Tools | None" = None
 
 
 @dataclass
@@ -58,6 +61,7 @@ class Catalogue:
     voices: list[str] | None = None
     local_speech: bool = False
     model: str = ""  # Overrides every graph's. "none" means no language model.
+    data_dir: Path = Path()
     environment: dict[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
     _queue: ModelQueue = field(default_factory=ModelQueue)
     _made: dict[tuple[Any, ...], Any] = field(default_factory=dict)
@@ -91,8 +95,20 @@ class Catalogue:
             if not (mind.writer or versions(node.fallback_message)):
                 fix = "Set OPENAI_API_KEY, or give it a fallback_message."
                 raise UserError(f"LLM node {node.id!r} would say nothing without a model. {fix}")
+        self._retriever(agent)  # An unknown base is a mistake even while there is no model to read it.
         recogniser = self.recogniser(agent)
-        return Kit(agent, self.clips(agent), recogniser, mind)
+        return Kit(agent, self.clips(agent), recogniser, mind, self.tools(agent))
+
+    def tools(self, agent: Agent) -> "Tools | None":
+        if not (agent.tools or agent.graph.webhook_url):
+            return None
+        from worker.services.tools import Tools, check_environment
+
+        check_environment(agent, self.environment)
+        if ("tools",) not in self._made:
+            self._hosted.append(self._once(("tools",), lambda: Tools(self.environment)))
+        tools: Tools = self._made["tools",]
+        return tools
 
     def mind(self, agent: Agent) -> Mind:
         graph = agent.graph
@@ -109,7 +125,11 @@ class Catalogue:
             raise UserError(f"the model provider {min(odd)!r} is not supported. {fix}")
         url = (self.model and self._variable("OPENAI_BASE_URL")) or graph.base_url
         routes_at_openai = graph.routing_provider == "openai" and graph.routing_model and not self.model
-        return Mind(self._language("" if routes_at_openai else url, routing), self._language(url, writing))
+        return Mind(
+            self._language("" if routes_at_openai else url, routing),
+            self._language(url, writing),
+            self._retriever(agent),
+        )
 
     def recogniser(self, agent: Agent) -> Recogniser | None:
         if not agent.listens:
@@ -128,6 +148,18 @@ class Catalogue:
             provider, config = "piper", VoiceConfig.model_validate({})
         key = ("clips", provider, config.model_dump_json())
         return self._once(key, lambda: Clips(self._new_voice(provider, config), DiskCache(self.audio_cache)))
+
+    def _retriever(self, agent: Agent) -> Callable[[Retrieve], Awaitable[list[str]]] | None:
+        if not (ids := {id for step in agent.steps.values() if step.knowledge for id in step.knowledge.ids}):
+            return None
+        from worker.services.embedder import Embedder
+        from worker.services.knowledge.base import Shelf, nearest
+
+        bases = {id: self._once(("base", id), partial(Shelf(self.data_dir).base, id)) for id in sorted(ids)}
+        embedder = self._once(("embedder",), lambda: self._queue.run_now(partial(Embedder, self.model_dir)))
+        return lambda job: self._queue.run(
+            partial(nearest, embedder, [bases[id] for id in job.vector_ids], job.query, job.top_k)
+        )
 
     def _embedded_router(self) -> QueuedRouter:
         from worker.services.intents.router import EmbeddedRouter

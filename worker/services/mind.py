@@ -1,6 +1,6 @@
-"""Carries out a session's `Route` and `Generate`, for live calls and chat alike."""
+"""Carries out a session's questions to models, for live calls and chat alike."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,9 @@ from worker.services.queue import ModelQueue
 
 if TYPE_CHECKING:
     from worker.services.intents.router import EmbeddedRouter
+
+
+Question = v.Route | v.Generate | v.Retrieve
 
 
 class Router(Protocol):
@@ -38,11 +41,15 @@ class QueuedRouter:
 class Mind:
     router: Router | None = None
     writer: Writer | None = None
+    retrieve: Callable[[v.Retrieve], Awaitable[list[str]]] | None = None
 
-    async def answers(self, job: v.Route | v.Generate) -> AsyncGenerator[v.News, None]:
+    async def answers(self, job: Question) -> AsyncGenerator[v.News, None]:
         if isinstance(job, v.Route):
             assert self.router
             yield await self.router.route(job)
+        elif isinstance(job, v.Retrieve):
+            assert self.retrieve
+            yield v.Retrieved(job.id, await self.retrieve(job))
         else:
             assert self.writer
             async with aclosing(self.writer.reply(job)) as sentences:

@@ -10,10 +10,10 @@ from worker.call import vocabulary as v
 from worker.graph.agent import Agent
 from worker.services import cause_of
 from worker.services.catalogue import Catalogue
-from worker.services.mind import Mind
+from worker.services.mind import Mind, Question
 
 # Each answer, with the seconds that it took to come.
-Ask = Callable[[Agent, v.Route | v.Generate], list[tuple[float, v.News]]]
+Ask = Callable[[Agent, Question], list[tuple[float, v.News]]]
 
 
 class Asker:
@@ -23,8 +23,8 @@ class Asker:
         self._catalogue, self._runner = catalogue, asyncio.Runner()
         self._minds: dict[Agent, Mind] = {}
 
-    def __call__(self, agent: Agent, job: v.Route | v.Generate) -> list[tuple[float, v.News]]:
-        if isinstance(job, v.Generate) and not self.mind(agent).writer:
+    def __call__(self, agent: Agent, job: Question) -> list[tuple[float, v.News]]:
+        if not isinstance(job, v.Route) and not self.mind(agent).writer:
             raise UserError("The call had a language model. Set OPENAI_API_KEY or OPENAI_BASE_URL.")
         return self._runner.run(_answers(self.mind(agent), job))
 
@@ -39,7 +39,7 @@ class Asker:
         self._runner.close()
 
 
-async def _answers(mind: Mind, job: v.Route | v.Generate) -> list[tuple[float, v.News]]:
+async def _answers(mind: Mind, job: Question) -> list[tuple[float, v.News]]:
     began = time.monotonic()
     timed: list[tuple[float, v.News]] = []
     try:

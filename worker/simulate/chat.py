@@ -11,7 +11,8 @@ from worker.call import vocabulary as v
 from worker.call.session import Session
 from worker.graph.schema import KEYS
 from worker.services import cause_of
-from worker.services.mind import Mind
+from worker.services.mind import Mind, Question
+from worker.services.tools import Tools
 from worker.simulate.virtual import VirtualCall
 
 HELP = "Type the caller's words, or /key 12#, /silence, or /event NAME [JSON]. End of input hangs up."
@@ -21,15 +22,18 @@ MAX_LINE_CHARACTERS = 10_000
 class Chat(VirtualCall):
     """Each line arrives once the agent has finished speaking. Models keep their real deadlines."""
 
-    def __init__(self, session: Session, mind: Mind, hint: Callable[[str], None]) -> None:
-        self._mind, self._hint = mind, hint
-        self._jobs: dict[int, v.Route | v.Generate] = {}
+    def __init__(
+        self, session: Session, mind: Mind, tools: Tools | None, hint: Callable[[str], None]
+    ) -> None:
+        self._mind, self._tools, self._hint = mind, tools, hint
+        self._jobs: dict[int, Question | v.CallTool] = {}
         super().__init__(session)
 
     def obey(self, command: v.Command) -> list[v.Input]:
-        if isinstance(command, v.Route | v.Generate):
+        if isinstance(command, Question | v.CallTool):
             self._jobs[command.id] = command
-        elif isinstance(command, v.Cancel):
+            return []
+        if isinstance(command, v.Cancel):
             self._jobs.pop(command.id, None)
         return super().obey(command)
 
@@ -63,8 +67,12 @@ class Chat(VirtualCall):
             await self._work(self._jobs.pop(next(iter(self._jobs))))
             self.run(done=settled)
 
-    async def _work(self, job: v.Route | v.Generate) -> None:
+    async def _work(self, job: Question | v.CallTool) -> None:
         try:
+            if isinstance(job, v.CallTool):
+                assert self._tools
+                self.feed(await self._tools.run(job, self.session))
+                return
             async with aclosing(self._mind.answers(job)) as answers:
                 while (seconds := self.session.seconds_left(job.id)) is not None:
                     self.feed(await asyncio.wait_for(anext(answers), seconds))

@@ -44,7 +44,7 @@ class Prompts:
             prompt.was_cut = v.StopSpeaking() in commands
             if prompt.was_cut or moved or not speaking:
                 prompt.ended_at = session.now
-                self.heard_out += not (prompt.was_cut or speaking or session.ended)
+                self.heard_out += not (prompt.was_cut or speaking or session.ended or session.is_working)
         if speaking and (not prompt or prompt.ended_at < inf) and ONE_MOMENT not in phrases:
             self._on_this_visit += 1
             name = path[-1], self._visits[path[-1]], self._on_this_visit

@@ -7,6 +7,7 @@ from typing import Any
 from worker.call import vocabulary as v
 from worker.call.journal import Decision, Utterance
 from worker.call.session import Session
+from worker.graph.tools import END_CALL
 from worker.records.recording import Recording
 from worker.records.rerun import rerun
 from worker.simulate.cues import Move, Moves
@@ -32,6 +33,9 @@ class Inputs:
         self._being_routed: Input | None = None
         self._arguments: dict[str, Any] = {}
         self._spoke_until = 0.0
+        self.responses: dict[str, list[Any]] = {}  # None for a failure.
+        self._tools: dict[int, str] = {}
+        self._choice: v.Chose | None = None
         self.session = session = rerun(recording, self._observe).session
         if not recording.has_ending and recording.entries:
             self._observe(session, v.Disconnected(), session.handle(v.Disconnected(), session.now))
@@ -45,6 +49,10 @@ class Inputs:
             self._turn = self._turn if goes_on else utterance
         elif isinstance(fact, v.Routed):
             self._arguments = fact.arguments
+        elif isinstance(fact, v.Chose):
+            self._choice = fact
+        elif isinstance(fact, v.Returned) and fact.id in self._tools:
+            self.responses[self._tools[fact.id]][-1] = fact.response
         timeline = session.journal.timeline
         for before, entry in pairwise([None, *timeline[self._seen :]]):
             if isinstance(entry, Decision):
@@ -53,10 +61,26 @@ class Inputs:
         for last in self.all[-1:]:
             last.is_answered |= bool(last.decisions) and any(isinstance(c, v.Say) for c in commands)
             self._being_routed = last if any(isinstance(c, v.Route) for c in commands) else self._being_routed
+        for job in (job for job in commands if isinstance(job, v.CallTool | v.Transfer)):
+            if isinstance(job, v.CallTool):
+                self._tools[job.id] = job.tool
+                self.responses.setdefault(job.tool, []).append(None)
+            self._note_choice(job.tool)
+        if session.end_reason == "completed":
+            self._note_choice(END_CALL)
         for press, outcomes in session.secrecy.found.items():
             for each in [each for each in self.all if each.verb == "press"][press - 1 : press]:
                 each.details.setdefault("holds", {}).update(outcomes)
         session.secrecy.found = {}
+
+    def _note_choice(self, tool: str) -> None:
+        if self._choice and self._choice.tool == tool and self.all:
+            details = self.all[-1].details
+            details["calls"] = tool
+            details |= (
+                {"with": details.get("with", {}) | self._choice.arguments} if self._choice.arguments else {}
+            )
+        self._choice = None
 
     def _acted(self, move: Move) -> None:
         match move.fact:

@@ -17,6 +17,7 @@ from worker.call.session import Session
 from worker.graph.agent import Agent
 from worker.records.recording import Entry, Recording
 from worker.records.rerun import rerun
+from worker.services.mind import Question
 from worker.simulate.asking import Ask
 from worker.simulate.cues import Move, Moves, Prompt, Prompts
 from worker.simulate.echoes import Carrier, Echoes, Moment, Work
@@ -189,10 +190,14 @@ class _Take:
             return [(moment.at, news) for moment, news in work.answers_to(job, 0)]
         if isinstance(job, v.Transfer):
             return [(0, v.Transferred(job.id))]
-        if not isinstance(job, v.Route | v.Generate):
+        if isinstance(job, v.CallTool):
+            raise _StuckError(
+                f"the request to {job.tool} is not one that the call made, and real tools never run"
+            )
+        if not isinstance(job, Question):
             raise _StuckError("the caller speaks, and the call did not transcribe those words")
         if not self._ask:
-            kind = "routing" if isinstance(job, v.Route) else "reply"
+            kind = {v.Route: "routing", v.Generate: "reply", v.Retrieve: "retrieval"}[type(job)]
             raise _StuckError(
                 f"the {kind} request is not one that the call made; --ask puts it to a live model"
             )

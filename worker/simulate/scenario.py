@@ -1,6 +1,7 @@
 """Follows a script in virtual time, and checks what it expects."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import cycle
@@ -19,7 +20,7 @@ from worker.simulate.asking import Ask
 from worker.simulate.script import FAULTS, KEY_GAP_SECONDS, Action, Script
 from worker.simulate.virtual import SECONDS_PER_WORD, VirtualCall
 
-NO_INTENT = "nothing"
+NO_INTENT, TOOL_FAILS = "nothing", "fails"
 TIMER_TOLERANCE_SECONDS = 0.1
 
 
@@ -29,16 +30,26 @@ class ScenarioError(Exception):
 
 class Scenario(VirtualCall):
     def __init__(self, script: Script, agent: Agent, ask: Ask | None = None, has_model: bool = False) -> None:
-        self._script, self._ask = script, ask
+        self._script, self._ask, self._uses_models = script, ask, has_model
+        self._runs: Counter[str] = Counter()
+        self._has_called = False
+        # Only a model chooses tools, so a script that says which plays the model's part.
+        has_model |= any("calls" in action.details for action in script.steps)
         self._details: Mapping[str, Any] = {}  # Of the latest input.
         self._spoke = False  # Since the caller last listened.
         self._input_at = 0  # In the journal's timeline.
         session = Session(agent, "scenario", script.variables, script.started_at or time.time(), has_model)
         session.secrecy.given = {}
-        super().__init__(session)
+        self._early_fault = ""
+        try:
+            super().__init__(session)
+        except ScenarioError as error:
+            self._early_fault = f"at the start: {error}"
 
     def follow(self) -> str:
         """Returns why the scenario fails, if it does."""
+        if self._early_fault:
+            return self._early_fault
         steps = list(enumerate(self._script.steps, 1))
         repeats = next((number for number, action in steps if action.verb == "repeat"), 0)
         for number, action in cycle(steps[: repeats - 1]) if repeats else steps:
@@ -61,7 +72,13 @@ class Scenario(VirtualCall):
                 return [v.Failed(id, "the scenario says so")]
             case v.Route(id) if "means" in self._details:
                 return [v.Routed(id, self._intent(), self._details.get("with", {}))]
-            case v.Route() | v.Generate():
+            case v.CallTool(id, tool):
+                return [self._response(id, tool)]
+            case v.Generate(id) if not self._uses_models:
+                return self._reply(command)
+            case v.Retrieve(id) if not self._uses_models:
+                return [v.Retrieved(id, [])]
+            case v.Route() | v.Generate() | v.Retrieve():
                 if not self._ask:
                     raise ScenarioError(f"{self.session.step.node.id!r} routes on a turn that has no `means`")
                 return [answer for _, answer in self._ask(self.session.agent, command)]
@@ -90,7 +107,7 @@ class Scenario(VirtualCall):
         if session.ended:
             raise ScenarioError(f"the call had already ended ({session.end_reason})")
         self._details, self._input_at = action.details, len(session.journal.timeline)
-        self._spoke &= session.speaking
+        self._spoke, self._has_called = self._spoke and session.speaking, False
         if action.verb == "play":
             raise ScenarioError("no recogniser runs in virtual time, so give the words with say")
         if action.verb == "event":
@@ -120,6 +137,22 @@ class Scenario(VirtualCall):
         self.run(done=lambda: self._spoke)
         if expected and abs(self.now - began - expected) > TIMER_TOLERANCE_SECONDS:
             raise ScenarioError(f"the silence lasted {self.now - began:g} s, not {expected:g}")
+
+    def _reply(self, job: v.Generate) -> list[v.Input]:
+        wanted = self._details.get("calls")
+        if not self._has_called and any(tool.name == wanted for tool in job.tools):
+            self._has_called = True
+            return [v.Chose(job.id, str(wanted), self._details.get("with", {})), v.Finished(job.id)]
+        return [v.Generated(job.id, f"[{self.session.step.node.id} replies]"), v.Finished(job.id)]
+
+    def _response(self, id: int, tool: str) -> v.Input:
+        if (given := self._script.tools.get(tool)) is None:
+            raise ScenarioError(f"{tool!r} runs, and real tools never do here; give its response under tools")
+        self._runs[tool] += 1
+        response = (
+            given[min(self._runs[tool], len(given)) - 1] if isinstance(given, list) and given else given
+        )
+        return v.Failed(id, "the scenario says so") if response == TOOL_FAILS else v.Returned(id, response)
 
     def _intent(self) -> str | None:
         step, meant = self.session.step, _each(self._details["means"])

@@ -24,11 +24,11 @@ _STEPS = (
     "event: NAME or expect:"
 )
 # What may stand beside each verb, and its shape.
-_ROUTING = {"means": str | list, "with": dict, "fails": str}
+_ROUTING = {"means": str | list, "calls": str, "with": dict, "fails": str}
 _DETAILS: dict[str, dict[str, Any]] = {
     "press": _ROUTING | {"holds": dict},
     "say": _ROUTING,
-    "event": {"with": dict, "fails": str},
+    "event": {"with": dict, "fails": str, "calls": str},
     "wait": {"into": str},
     "silence": {},
     "play": {},
@@ -42,7 +42,7 @@ _EXPECTED: dict[str, Any] = {
     "ended": str,
 }
 _EXPECTED |= {"collected": dict, "transferred_to": str}
-_HEADING = {"name": str, "graph": str, "time": str, "variables": dict, "steps": list}
+_HEADING = {"name": str, "graph": str, "time": str, "variables": dict, "tools": dict, "steps": list}
 
 
 class Action(NamedTuple):
@@ -62,6 +62,7 @@ class Script:
     name: str = ""
     graph: Path | None = None
     started_at: float | None = None
+    tools: dict[str, Any] = field(default_factory=dict)  # What each returns in a test.
     track: bytes = field(default=b"", repr=False)  # What the microphone picks up, from the start.
 
 
@@ -130,7 +131,14 @@ def _script(document: Any, folder: Path, name: str) -> Script:
     given = heading.get("variables", {})
     variables = {str(k): str(x) if isinstance(x, str) else yaml_text.typed(x) for k, x in given.items()}
     graph = folder / heading["graph"] if "graph" in heading else None
-    return Script(actions, variables, str(heading.get("name", name)), graph, _time(heading.get("time")))
+    return Script(
+        actions,
+        variables,
+        str(heading.get("name", name)),
+        graph,
+        _time(heading.get("time")),
+        yaml_text.typed(heading.get("tools", {})),
+    )
 
 
 def _takes_time(action: Action) -> bool:

@@ -13,7 +13,7 @@ from worker.records.recording import Recording
 from worker.records.redaction import Redactor
 from worker.simulate.cues import Move
 from worker.simulate.inputs import Input, Inputs
-from worker.simulate.scenario import NO_INTENT
+from worker.simulate.scenario import NO_INTENT, TOOL_FAILS
 from worker.simulate.script import Action, Script
 
 _ALWAYS_READ = {"timezone", "language", "detected_language"}
@@ -32,6 +32,8 @@ def scenario(recording: Recording, graph: str) -> dict[str, Any]:
     started = datetime.fromtimestamp(header.started_at, UTC).isoformat(timespec="seconds")
     heading: dict[str, Any] = {"name": f"call {header.run_id}", "graph": graph, "time": started}
     heading |= {"variables": variables} if variables else {}
+    tools = {name: [TOOL_FAILS if x is None else x for x in each] for name, each in inputs.responses.items()}
+    heading |= {"tools": tools} if tools else {}
     return heading | {"steps": [*_steps(inputs.all, agent), {"expect": expected}]}
 
 
@@ -90,7 +92,7 @@ def performance(recording: Recording) -> Script:
     track, steps = tape.track(recording.sounds, "caller"), []
     endpointing = (recording.agent.graph.transcriber or Transcriber.model_validate({})).endpointing / 1000
     for each in (each for each in Inputs(recording).all if each.value != VOICEMAIL or each.verb != "event"):
-        at, action = each.move.at, Action(each.verb, text=each.value)
+        at, action = each.move.at, Action(each.verb, text=each.value, details=each.details)
         if each.verb == "press":
             action = Action("press" if each.is_answered else "tap", each.value)
         elif each.verb == "say" and track:

@@ -57,6 +57,8 @@ class VirtualCall:
                 self._due = [(at, fact) for at, fact in self._due if not isinstance(fact, v.Played)]
             case v.Transcribe(id):
                 return [v.Transcribed(id, self.utterance)]
+            case v.CallTool(id):
+                return [v.Returned(id, {})]
             case v.Transfer(id):
                 return [v.Transferred(id)]
         return []

@@ -11,7 +11,7 @@ import numpy as np
 from fastapi import HTTPException
 
 KEY = "stand-in-key"
-STAGES = ("transcript", "routing", "sentence", "audio", "dial", "transfer")
+STAGES = ("transcript", "routing", "sentence", "audio", "dial", "transfer", "tool")
 FAULTS = ("error", "hang", "cut", "empty")
 HANG_SECONDS = 60
 CHARACTERS_PER_SECOND = 15

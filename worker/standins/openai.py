@@ -39,7 +39,9 @@ def routes(behaviour: Behaviour) -> APIRouter:
     @api.post("/chat/completions")
     async def chat(body: Annotated[Object, Body()]) -> Any:
         _check_chat(body)
-        fault = await behaviour.begin("routing" if body.get("tool_choice") else "sentence", body)
+        fault = await behaviour.begin(
+            "routing" if body.get("tools") and not body.get("stream") else "sentence", body
+        )
         reply = behaviour.reply.replace("{n}", str(behaviour.counts["sentence"]))
         envelope = {"id": "chatcmpl-0", "created": 0, "model": body["model"]}
         if body.get("stream"):
@@ -115,7 +117,10 @@ async def _events(envelope: Object, text: str, call: Object | None, fault: str) 
             raise CutError
         yield event({"content": token})
     if call:
-        yield event({"tool_calls": [call | {"index": 0}]})
+        function = call["function"]
+        yield event({"tool_calls": [call | {"index": 0, "function": function | {"arguments": ""}}]})
+        for piece in re.findall(r".{1,9}", function["arguments"]):
+            yield event({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]})
     yield event({}, "tool_calls" if call else "stop")
     yield "data: [DONE]\n\n"
 
@@ -130,7 +135,8 @@ def _choose(body: Object, fault: str) -> Object | None:
     offered = functions[:-1] if (is_required := body.get("tool_choice")) else functions
     scores = [len(words(said) & words(function.get("description", ""))) for function in offered]
     best = max(scores, default=0)
-    if not ((is_clear := best and scores.count(best) == 1) or is_required):
+    is_told = said.endswith(")") and body.get("stream")  # Of a tool's result, or to go on.
+    if not ((is_clear := best and scores.count(best) == 1 and not is_told) or is_required):
         return None
     chosen = functions[scores.index(best) if is_clear else -1]
     samples = {"string": said, "number": 1, "integer": 1, "boolean": True, "array": [], "object": {}}

@@ -8,7 +8,7 @@ from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
 
 from worker.hosting import hosting, listening
-from worker.standins import carriers, deepgram, elevenlabs, openai
+from worker.standins import carriers, deepgram, elevenlabs, openai, payments
 from worker.standins.behaviour import KEY, Behaviour
 
 
@@ -16,7 +16,7 @@ from worker.standins.behaviour import KEY, Behaviour
 async def standing_in(behaviour: Behaviour, port: int = 0) -> AsyncIterator[dict[str, str]]:
     """Gives the environment variables that point a worker at them."""
     app = FastAPI(openapi_url=None)
-    for service in (openai, deepgram, elevenlabs, carriers):
+    for service in (openai, deepgram, elevenlabs, carriers, payments):
         app.include_router(service.routes(behaviour))
 
     @app.get("/counts")
@@ -38,4 +38,5 @@ async def standing_in(behaviour: Behaviour, port: int = 0) -> AsyncIterator[dict
                 "DIALGRAPH_ELEVENLABS_URL": f"{url}/elevenlabs",
                 **dict.fromkeys(("OPENAI_API_KEY", "DEEPGRAM_API_KEY", "ELEVENLABS_API_KEY"), KEY),
                 **carriers.variables(url),
+                "PAYMENTS_URL": f"{url}/payments",
             }

@@ -39,6 +39,7 @@ class Plan:
     jitter_ms: int = 0
     seed: int = 0
     processes: int = 1
+    api_token: str = field(default="", repr=False)
 
     @property
     def ramp_seconds(self) -> int:
@@ -117,6 +118,7 @@ class Crowd:
             metronome=self._metronome,
             rng=rng,
             jitter_ms=plan.jitter_ms,
+            api_token=plan.api_token,
         )
         # Spread out, so that the last second is not a stampede of hang-ups.
         sudden = rng.uniform(0, SUDDEN_HANG_UP_SECONDS) if rng.random() < plan.hang_ups else inf

@@ -8,7 +8,7 @@ from typing import Any
 from worker.callers.load.crowd import Plan, Second
 from worker.callers.load.watch import Reading
 
-WAITS = ("first_audio", "key_to_audio", "speech_to_audio", "silence_error")
+WAITS = ("first_audio", "key_to_audio", "speech_to_audio", "event_to_audio", "silence_error")
 RANKS = {"p50": 0.5, "p99": 0.99, "max": 1.0}
 COUNTS = ("failed", "refused", "unanswered", "gaps")
 SPENDING = ("cpu_ms_per_call_second", "cpu_percent", "memory_mb", "memory_kb_per_call", "vad_lag_p99")

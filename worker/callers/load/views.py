@@ -11,6 +11,7 @@ _LABELS = {
     "first_audio": "Time to first audio",
     "key_to_audio": "Key to audio",
     "speech_to_audio": "Speech to audio",
+    "event_to_audio": "Event to audio",
     "silence_error": "Silence-timer error",
 }
 _STYLE = """body { font: 15px/1.5 system-ui; max-width: 60em; margin: 2em auto; padding: 0 1em; color: #222 }

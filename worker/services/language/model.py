@@ -1,6 +1,5 @@
 """A language model behind OpenAI's chat completions."""
 
-import json
 import logging
 import re
 from collections.abc import AsyncGenerator
@@ -8,8 +7,9 @@ from functools import partial
 from typing import Any
 
 import openai
+from pydantic_core import from_json
 
-from worker.call.vocabulary import Chose, Generate, Intent, Route, Routed
+from worker.call.vocabulary import Chose, Function, Generate, Intent, Route, Routed
 from worker.graph.agent import STAY
 from worker.services import ServiceError
 from worker.services.hosted import OpenAIServer, failures_named
@@ -18,6 +18,7 @@ from worker.services.language.sentences import Sentences
 log = logging.getLogger(__name__)
 
 MAX_REPLY_CHARACTERS = 5000
+TOKENS_FOR_ARGUMENTS = 200
 
 _STAY = Intent(STAY, "None of the others clearly fits, or the caller has not answered yet.", {})
 
@@ -33,18 +34,22 @@ class LanguageModel:
 
     async def reply(self, job: Generate) -> AsyncGenerator[str | Chose, None]:
         sentences, length, cut_short = Sentences(), 0, True
-        offer, chosen = {"tools": list(map(_tool, job.tools))} if job.tools else {}, []
+        offer: dict[str, Any] = {"tools": list(map(_function, job.tools))} if job.tools else {}
+        offer |= {"tool_choice": "required"} if job.must_choose else {}
+        name = arguments = ""
         with failures_named():
             # It is read to the very end, so that the connection can be used again.
             async with await self._create(job, stream=True, **offer) as chunks:
                 async for chunk in chunks:
                     for choice in chunk.get("choices") or ():
                         text = (delta := choice.get("delta") or {}).get("content") or ""
-                        chosen += [
-                            (call.get("function") or {}).get("name") for call in delta.get("tool_calls") or ()
-                        ]
+                        # Only the first tool that it asks for is run.
+                        for call in (call for call in delta.get("tool_calls") or () if not call.get("index")):
+                            name = name or (call.get("function") or {}).get("name") or ""
+                            arguments += (piece := (call.get("function") or {}).get("arguments") or "")
+                            length += len(piece)
                         cut_short &= choice.get("finish_reason") not in ("stop", "tool_calls")
-                        fresh = sentences.add(text[: MAX_REPLY_CHARACTERS - length])
+                        fresh = sentences.add(text[: max(0, MAX_REPLY_CHARACTERS - length)])
                         for sentence in fresh + ([] if cut_short else sentences.finish(cut_short)):
                             yield sentence
                         length += len(text)
@@ -52,8 +57,8 @@ class LanguageModel:
                         break
         for sentence in sentences.finish(cut_short):
             yield sentence
-        if name := next(filter(None, chosen), None):
-            yield Chose(job.id, str(name))
+        if name:
+            yield Chose(job.id, str(name), _arguments(arguments))
 
     async def route(self, job: Route) -> Routed:
         with failures_named():
@@ -64,8 +69,8 @@ class LanguageModel:
             call = answer["choices"][0]["message"]["tool_calls"][0]["function"]
             if call["name"] == STAY:
                 return Routed(job.id, None)
-            return Routed(job.id, str(call["name"]), dict(json.loads(call.get("arguments") or "{}")))
-        except (LookupError, TypeError, ValueError, RecursionError) as error:
+            return Routed(job.id, str(call["name"]), _arguments(call.get("arguments")))
+        except (LookupError, TypeError) as error:
             raise ServiceError("its answer was not a function call") from error
 
     async def _create(self, job: Generate | Route, **more: Any) -> Any:
@@ -99,7 +104,9 @@ class LanguageModel:
             effort = "none"
         settings: dict[str, Any] = {"temperature": job.sampling.temperature, "reasoning_effort": effort}
         modern = re.match(r"gpt-|o\d", model) or not takes("max_tokens")
-        settings["max_completion_tokens" if modern else "max_tokens"] = job.sampling.max_tokens
+        # A limit that is meant for speech would cut a tool's arguments short.
+        room = TOKENS_FOR_ARGUMENTS if isinstance(job, Generate) and job.tools else 0
+        settings["max_completion_tokens" if modern else "max_tokens"] = job.sampling.max_tokens + room
         return {name: value for name, value in settings.items() if value is not None and takes(name)}
 
 
@@ -120,7 +127,18 @@ def _tool(intent: Intent) -> dict[str, Any]:
         for name, parameter in intent.parameters.items()
     }
     schema = {"type": "object", "properties": properties, "required": list(properties)}
+    return _function(Function(intent.name, intent.condition, schema))
+
+
+def _function(tool: Function) -> dict[str, Any]:
     return {
         "type": "function",
-        "function": {"name": intent.name, "description": intent.condition, "parameters": schema},
+        "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema},
     }
+
+
+def _arguments(text: str | None) -> dict[str, Any]:
+    try:
+        return dict(from_json(text or "{}", allow_inf_nan=False))
+    except (TypeError, ValueError) as error:
+        raise ServiceError("its answer was not a function call") from error

@@ -1,0 +1,1 @@
+"""Documents that a language model answers from."""
