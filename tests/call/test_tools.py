@@ -94,6 +94,15 @@ def test_a_keypad_flow_checks_a_secret_with_no_model_and_keys_typed_meanwhile_wa
     assert_replays(phone)
 
 
+def test_no_key_typed_ahead_and_no_event_gets_past_the_rules_on_a_response():
+    node = static(
+        "a", when("ok", "eq", False, "no"), key(1, "in"), event("go", "in", interrupt=True), **FORCED
+    )
+    for response, last in ((False, "no"), (True, "in")):
+        assert Working(node, responses=[{"ok": response}], **tools()).press("1").finish().path == ["a", last]
+        assert Working(node, responses=[{"ok": response}], **tools()).send("go").finish().path == ["a", last]
+
+
 def test_a_message_with_variables_waits_for_the_response_and_a_closing_node_for_both():
     phone = Working(
         static("a", say="You have {balance}.", **FORCED), responses=[{"balance": 5}], seconds=3, **tools()

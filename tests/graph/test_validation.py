@@ -81,6 +81,18 @@ WARNINGS = [
     (graph(static("a", event("3", "bye"))), "key_name", "a", 0, "'dtmf:3'"),
     (graph(BYE, task_config={"ambient_noise": True}), "no_effect", None, None, "ambient_noise"),
     (graph(static("a", repeat_after_silence_seconds=3)), "no_effect", "a", None, "without edges"),
+    (graph(static("a", examples=["Hi"])), "no_effect", "a", None, "no model replies"),
+    (graph(static("a", rag_config={"vector_id": "v"})), "no_effect", "a", None, "no model replies"),
+    (graph(llm("a", ONE, routing_model="m")), "no_effect", "a", None, "no intents"),
+    (graph(static("a", key(1, "b", function_name="f"))), "no_effect", "a", 0, "intent edges"),
+    (graph(BYE, output={"provider": "twilio"}), "no_effect", None, None, "output"),
+    (
+        graph(BYE, api_tools={"tools_params": {"t": {"url": "http://x"}}}),
+        "no_effect",
+        None,
+        None,
+        "No node forces",
+    ),
     (graph(static("a", {"to_node_id": "b", "event_name": "dtmf:1"})), "no_effect", "a", 0, '"event"'),
     (
         graph(

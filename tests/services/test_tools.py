@@ -9,9 +9,10 @@ from tests.graphs import agent, graph, llm, static
 from worker import UserError
 from worker.call import vocabulary as v
 from worker.call.session import Session
+from worker.graph.tool_checks import check_environment
 from worker.hosting import hosting, listening
 from worker.services import ServiceError, tools
-from worker.services.tools import Tools, check_environment
+from worker.services.tools import Tools
 
 NASTY = 'a"}/../?x=1&y=#\r\nHost: evil é ${KEY} %(pin)s {pin}'
 

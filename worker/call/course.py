@@ -72,7 +72,7 @@ class Course:
         if self.position.enter(target, self.now):
             self.phase = Phase.ENTERED
             decision = self._decision(
-                origin, kind, reason + (f" [{exit.edge.label}]" if exit.edge.label else "")
+                origin, kind, reason + (f" [{caption}]" if (caption := exit.edge.caption) else "")
             )
             decision.to_node_id, decision.edge_index, decision.global_edge = (
                 target,

@@ -74,6 +74,9 @@ class Prompts:
             self._journal.warn(f"The variable {name!r} is {why}, so {owner} could not say it.")
         return (missing and fallback and self.of_message(fallback, owner)) or phrases
 
+    def welcome(self) -> list[Phrase]:
+        return self.of_message(self._graph.agent_welcome_message, "the welcome")
+
     def farewell(self) -> list[Phrase]:
         return self.of_message(self._graph.task_config.call_hangup_message, "the farewell")
 

@@ -19,10 +19,10 @@ from worker.call.hearing import Hearing
 from worker.call.jobs import Jobs
 from worker.call.journal import SECRET, Decision, Journal, Utterance
 from worker.call.keypad import Entry, Keypad
+from worker.call.opening import Opening
 from worker.call.position import Position
 from worker.call.prompts import Prompts
 from worker.call.routing import Routing
-from worker.call.screening import Screening
 from worker.call.secrecy import Secrecy
 from worker.call.silence import Silence
 from worker.call.speaker import Speaker
@@ -63,7 +63,7 @@ class Session:
         self._events = Events(variables, journal)
         self._keypad = Keypad(secrecy)
         self._silence = Silence()
-        self._screening = Screening(self._course, self._silence)
+        self._opening = Opening(self._course, speaker, prompts, self._silence)
         self._handover = Handover(self._course, speaker, prompts, jobs, journal)
         self._tooling = Tooling(self._course, speaker, prompts, self._turns, variables, jobs, journal)
         self.variable, self.has_room_for = variables.get, self._events.has_room_for
@@ -95,7 +95,7 @@ class Session:
         if self.is_working or self._course.line_is_gone:
             return min(self._speaker.deadline, self._jobs.deadline)
         waits = (self._speaker.deadline, self._jobs.deadline, self._turns.deadline, self._keypad.deadline)
-        timers = self.agent.graph.task_config.call_terminate, self._silence_deadline, self._screening.deadline
+        timers = self.agent.graph.task_config.call_terminate, self._silence_deadline, self._opening.deadline
         return min(*timers, *waits)
 
     @property
@@ -183,15 +183,14 @@ class Session:
                 self._hearing.ended(now)
             case v.EventReceived(name) if name == VOICEMAIL:
                 self._record_machine()
-            case v.Screened() if self._screening.is_undecided:
-                self._greet()
+            case v.Screened():
+                self._opening.meet_person()
             case v.EventReceived():
                 self._events.receive(fact, self.step.node.id, now)
             case v.Tick() if now >= self.deadline:
                 self._time_out(now)
             case v.Connected(screen_seconds):
-                self._position.enter(self.step.node.id, now)
-                self._screening.await_verdict(now + screen_seconds) if screen_seconds else self._greet()
+                self._opening.connect(screen_seconds)
             case v.Disconnected("caller_hung_up") if self._handover.job or self._tooling.job:
                 self._course.line_is_gone = True
                 self._speaker.stop(now)
@@ -245,8 +244,7 @@ class Session:
     def _record_key(self, key: str, now: float) -> None:
         press = self.secrecy.press(key)
         protected = self._course.phase in _DEAF or (self._speaker.busy and self.step.protected)
-        if self._screening.is_undecided:  # Machines press no keys.
-            self._greet()
+        self._opening.meet_person()  # Machines press no keys.
         if protected or self._keypad.swallows(key, now):
             return
         self._speaker.stop(now)
@@ -258,40 +256,23 @@ class Session:
 
     def _record_machine(self) -> None:
         course = self._course
-        if self._screening.found_machine or course.phase in (Phase.LEAVING, Phase.TRANSFERRING):
+        if self._opening.found_machine or course.phase in (Phase.LEAVING, Phase.TRANSFERRING):
             return
         self._speaker.stop(self.now)
         self._turns.abandon()
         self._keypad.discard()
         course.keys.clear()
-        course.note("event", VOICEMAIL)
-        if self._position.own_event(VOICEMAIL):
-            self._screening.hear_out_greeting()
-        else:
-            course.decide("end", f"a machine answered, and no edge takes the event {VOICEMAIL!r}")
+        if not self._opening.meet_machine():
             self._hang_up(VOICEMAIL)
-
-    def _greet(self) -> None:
-        welcome = self._prompts.of_message(self.agent.graph.agent_welcome_message, "the welcome")
-        self._speaker.playback.say(welcome, self.step.node.id, self.now)
-        # It stands in for an LLM node's opening.
-        self._course.phase = (
-            Phase.SPEAKING if welcome and self.step.needs_model and not self.step.forced else Phase.ENTERED
-        )
 
     def _advance(self) -> bool:
         """Makes one move, if there is one to make."""
         course, step, speaking = self._course, self.step, self._speaker.busy
-        waiting = (
-            step.waits or step.is_router or course.phase is Phase.WAITING
-        ) and not self._tooling.routes_next
+        waiting = step.waits or step.is_router or course.phase is Phase.WAITING
         if course.line_is_gone and not (self.ended or self._handover.job or self._tooling.job):
             self._hang_up("caller_hung_up")
-        if (
-            self.ended
-            or course.line_is_gone
-            or (course.phase in _DEAF and (speaking or course.phase is not Phase.LEAVING))
-        ):
+        is_held = course.phase in _DEAF and (speaking or course.phase is not Phase.LEAVING)
+        if self.ended or course.line_is_gone or is_held:
             return False
         if course.phase is Phase.LEAVING:
             self._hang_up(course.end_reason or "completed")
@@ -301,6 +282,10 @@ class Session:
             self._open()
         elif (has_moved := self._tooling.advance()) or course.phase is Phase.WORKING:
             return has_moved
+        elif self._tooling.routes_next:  # No key or event may get past the rules on a tool's response.
+            if speaking:
+                return False
+            self._finish_speaking()
         elif course.phase is Phase.SPEAKING and not speaking and self._handover.begin():
             self._turns.abandon()
         elif event := self._events.take(step, speaking or self._turns.active, waiting and not step.is_router):
@@ -343,7 +328,7 @@ class Session:
         if self._tooling.heard_out():
             return
         if self.step.closing or self._speaker.reply.chosen:  # The one tool that is left by now is `end_call`.
-            ending = VOICEMAIL if self._screening.found_machine else "completed"
+            ending = VOICEMAIL if self._opening.found_machine else "completed"
             self._hang_up(TRANSFER_FAILED if has_apologised else ending)
         elif not (self.step.waits or self.step.is_router or course.follow_rule("heard")):
             course.decide("stay", "heard, and no rule holds")
@@ -356,9 +341,8 @@ class Session:
             self._speaker.time_out(self.step, now)
         elif now >= self.agent.graph.task_config.call_terminate:
             self._run_out_of_time()
-        elif now >= self._screening.deadline:
-            exit = self._position.own_event(VOICEMAIL) if self._screening.found_machine else None
-            course.move(exit, "event", f"event {VOICEMAIL!r}") if exit else self._greet()
+        elif now >= self._opening.deadline:
+            self._opening.time_out()
         elif now >= self._hearing.check_at:
             self._hearing.check(now)
         elif self._keypad.typing:

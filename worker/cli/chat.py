@@ -14,6 +14,7 @@ from worker.call.vocabulary import Disconnected
 from worker.cli.timeline import Timeline
 from worker.cli.validate import load_agents
 from worker.graph.agent import Agent
+from worker.graph.tool_checks import check_environment
 from worker.services.catalogue import Catalogue
 from worker.services.mind import Mind
 from worker.simulate.chat import HELP, Chat
@@ -23,6 +24,10 @@ def run(graph: Path, variables: dict[str, str], catalogue: Catalogue, as_json: b
     if graph.is_dir():
         raise UserError(f"{graph} is a folder. Name one graph's file.")
     agent = load_agents([graph])[0]
+    try:
+        check_environment(agent, catalogue.environment)
+    except UserError as error:
+        _tell(f"{agent.name}: {error} Going on without them.")
     with asyncio.Runner() as runner:
         mind = _mind(agent, catalogue, runner)
         session = Session(agent, uuid.uuid4().hex, variables, time.time(), has_model=mind.writer is not None)

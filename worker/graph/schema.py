@@ -117,6 +117,10 @@ class Edge(Model):
         return key_event(self.event_name) if self.condition_type == "event" else None
 
     @property
+    def caption(self) -> str:
+        return self.label or ("" if self.condition_type == "llm" else self.condition)
+
+    @property
     def awaits_event(self) -> bool:
         return self.condition_type == "event" and self.event_name not in OWN_EVENTS
 

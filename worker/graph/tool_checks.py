@@ -1,7 +1,9 @@
 """Checks a graph's tools and knowledge bases."""
 
 import re
+from collections.abc import Mapping
 
+from worker import UserError
 from worker.graph import templates
 from worker.graph.agent import Agent
 from worker.graph.findings import GRAPH, Place, Report
@@ -36,6 +38,8 @@ def check(agent: Agent, report: Report) -> None:
                 "no_effect",
                 f"The url of {name!r} has no effect, since we do that ourselves. You can remove it.",
             )
+        if tool.params.nodes and tool.params.scope == "global":
+            report.warn("no_effect", f'The nodes of {name!r} have no effect. Set "scope": "node".')
         for id in (id for id in tool.params.nodes if id not in agent.steps):
             fix = report.hint(id, agent.steps) or " Remove it."
             report.warn("unknown_scope", f"The scope of {name!r} has no node {id!r}.{fix}")
@@ -60,6 +64,13 @@ def check(agent: Agent, report: Report) -> None:
         report.error(
             "invalid_field", "webhook_url must begin with http:// or https://, and have no variables."
         )
+
+
+def check_environment(agent: Agent, environment: Mapping[str, str]) -> None:
+    written = [agent.graph.webhook_url, *(tool.params.templates for tool in agent.tools.values())]
+    needed = (hole["environment"] for hole in templates.holes(written) if hole["default"] is None)
+    if unset := sorted({name for name in needed if name and not environment.get(name, "").strip()}):
+        raise UserError(f"its tools or webhook need environment variables. Set {', '.join(unset)}.")
 
 
 def _problem(tool: Tool) -> str | None:

@@ -134,6 +134,12 @@ def _check_node(step: Step, graph: Graph, report: Report) -> None:
         "wait_for_reply": "a node that collects digits" if node.collect_digits else "",
         "static_message": "an LLM node" if node.node_type == "llm" else "",
         "audio_file": "an LLM node" if node.node_type == "llm" else "",
+        **dict.fromkeys(
+            ("examples", "llm_config"), "" if step.needs_model else "a node where no model replies"
+        ),
+        **dict.fromkeys(
+            ("routing_model", "routing_reasoning_effort"), "" if step.intents else "a node with no intents"
+        ),
         "function_call": "a router" if step.is_router else "a node with edges" * ends_early,
     }
     for name, where in idle.items():
@@ -156,9 +162,9 @@ def _check_edge(edge: Edge, place: Place, graph: Graph, report: Report) -> None:
             report.warn("no_effect", f'{name} has no effect here. Set "condition_type": "{needs}".', place)
     if edge.interrupt and (kind != "event" or edge.keys is not None):
         report.warn("no_effect", "interrupt applies only to outside events. You can remove it.", place)
-    for name in ("parameters", "phrases"):
+    for name in ("parameters", "phrases", "function_name", "function_description"):
         if getattr(edge, name) and kind != "llm":
-            report.warn("no_effect", f"{name} apply only to intent edges. You can remove them.", place)
+            report.warn("no_effect", f"{name} has no effect but on intent edges. You can remove it.", place)
     names = [condition.variable.removeprefix("recipient_data.") for condition in edge.conditions]
     if TIME_VARIABLES.keys() & names and not graph.context_data.get("timezone"):
         problem = "This time rule fails on a call with no timezone variable. Set context_data.timezone."

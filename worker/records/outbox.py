@@ -19,6 +19,12 @@ class Letter(NamedTuple):
     result: Result
 
 
+def due_targets(store: Store, among: list[str], now: float) -> list[str]:
+    query = sql.select(outbox.c.target).where(outbox.c.target.in_(among), outbox.c.due_at <= now).distinct()
+    with store.transaction() as db:
+        return list(db.scalars(query))
+
+
 class Outbox:
     def __init__(self, store: Store, target: str) -> None:
         self._store, self._is_ours = store, outbox.c.target == target
@@ -26,9 +32,6 @@ class Outbox:
     def claim(self, now: float, count: int, seconds: float) -> list[Letter]:
         """Some that are due. No other worker takes them for so many seconds."""
         due = sql.select(outbox.c.call, outbox.c.tries).where(self._is_ours, outbox.c.due_at <= now)
-        with self._store.transaction() as db:
-            if not db.execute(due.limit(1)).first():
-                return []
         with self._store.transaction(writes=True) as db:
             tries = dict(db.execute(due.order_by(outbox.c.due_at).limit(count)).all())
             db.execute(

@@ -6,16 +6,15 @@ import json
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import httpx2
 
 from worker.graph import templates
 from worker.graph.agent import Agent
-from worker.records.outbox import Letter, Outbox
+from worker.records.outbox import Letter, Outbox, due_targets
 from worker.records.store import Store, StoreError
 from worker.server.broker import Broker, call_topic
 
@@ -31,7 +30,9 @@ Send = Callable[[Letter], Awaitable[None]]
 class Postman:
     def __init__(self, store: Store, agents: list[Agent], broker: Broker | None, secret: str) -> None:
         self._store, self._broker, self._secret = store, broker, secret.encode()
-        self._rounds_going, self._is_finishing = 0, False
+        self._rounds: dict[
+            str, asyncio.Task[None]
+        ] = {}  # One for each target, so a slow one delays no other.
         # A URL can hold a credential, so the store knows a webhook only by its agent.
         self._urls = {
             f"webhook {agent.name}": templates.fill_text(agent.graph.webhook_url, str, os.environ.get)
@@ -45,44 +46,46 @@ class Postman:
             target for target in [f"webhook {agent}"] if target in self._urls
         ]
 
-    def rounds(self) -> list[Coroutine[Any, Any, None]]:
-        """One for each target, so that a slow one delays no other."""
-        sends: dict[str, Send] = {target: partial(self._post, url) for target, url in self._urls.items()}
-        return [
-            self._go_round(*each)
-            for each in (sends | ({MQTT: self._publish} if self._broker else {})).items()
-        ]
+    async def keep_delivering(self) -> None:
+        while self._urls or self._broker:
+            await self._start_rounds()
+            await asyncio.sleep(POLL_SECONDS)
 
     async def finish(self) -> None:
         """Gives the last results a moment. Whatever is left goes with the next worker."""
-        self._is_finishing = True
         with suppress(TimeoutError):
             async with asyncio.timeout(FINISH_SECONDS):
-                while self._rounds_going:
-                    await asyncio.sleep(0.02)
+                await asyncio.gather(*self._rounds.values())
+                await self._start_rounds()
+                await asyncio.gather(*self._rounds.values())
 
     async def close(self) -> None:
+        for task in self._rounds.values():
+            task.cancel()
         if self._client:
             await self._client.aclose()
 
-    async def _go_round(self, target: str, send: Send) -> None:
+    async def _start_rounds(self) -> None:
+        self._rounds = {target: task for target, task in self._rounds.items() if not task.done()}
+        reachable = [*self._urls, *[MQTT] * bool(self._broker and self._broker.is_connected)]
+        with suppress(StoreError):  # The writer reports it.
+            idle = [target for target in reachable if target not in self._rounds]
+            for target in await asyncio.to_thread(due_targets, self._store, idle, time.time()):
+                if target not in self._rounds:
+                    self._rounds[target] = asyncio.create_task(self._go_round(target))
+
+    async def _go_round(self, target: str) -> None:
         outbox = Outbox(self._store, target)
-        self._rounds_going += 1
-        while True:
-            letters, is_last = [], self._is_finishing
-            with suppress(StoreError):  # The writer reports it.
-                if target != MQTT or (self._broker and self._broker.is_connected):
-                    letters = await asyncio.to_thread(outbox.claim, time.time(), BATCH, LEASE_SECONDS)
+        send = self._publish if target == MQTT else partial(self._post, self._urls[target])
+        with suppress(StoreError):
+            while letters := await asyncio.to_thread(outbox.claim, time.time(), BATCH, LEASE_SECONDS):
                 faults = await asyncio.gather(*(_attempt(send, letter) for letter in letters))
-                if failed := [letter for letter, fault in zip(letters, faults, strict=True) if fault]:
+                delivered = [letter for letter, fault in zip(letters, faults, strict=True) if not fault]
+                failed = [letter for letter, fault in zip(letters, faults, strict=True) if fault]
+                await asyncio.to_thread(outbox.settle, delivered, failed, time.time())
+                if failed:
                     log.warning("%d results will be sent again to %s: %s", len(failed), target, max(faults))
-                if letters:
-                    delivered = [letter for letter, fault in zip(letters, faults, strict=True) if not fault]
-                    await asyncio.to_thread(outbox.settle, delivered, failed, time.time())
-            if is_last and len(letters) < BATCH:
-                self._rounds_going -= 1
-                return
-            await asyncio.sleep(0 if len(letters) == BATCH else POLL_SECONDS)
+                    return
 
     async def _publish(self, letter: Letter) -> None:
         assert self._broker

@@ -42,10 +42,8 @@ async def running(settings: Settings, kits: list[Kit], vad: Silero) -> AsyncIter
         listening(settings.host, settings.port) as (listener, local_url),
         closing(Store(settings.data_dir)) as store,
     ):
-        agents, broker = (
-            [kit.agent for kit in kits],
-            Broker(settings.mqtt, settings.mqtt_ca) if settings.mqtt else None,
-        )
+        agents = [kit.agent for kit in kits]
+        broker = Broker(settings.mqtt, settings.mqtt_ca) if settings.mqtt else None
         postman = Postman(store, agents, broker, settings.webhook_token)
         writer = Writer(store, agents, settings.record_audio, settings.keep_days, postman.targets)
         settings = replace(settings, max_calls=_most_calls(settings.max_calls, kits))
@@ -55,7 +53,7 @@ async def running(settings: Settings, kits: list[Kit], vad: Silero) -> AsyncIter
         zone_names()  # Reads the disk, so not while a call waits.
         async with AsyncExitStack() as stack:
             stack.push_async_callback(postman.close)
-            chores = [switchboard.strain.watch(), dialler.sweep(), *postman.rounds()]
+            chores = [switchboard.strain.watch(), dialler.sweep(), postman.keep_delivering()]
             tasks = list(map(asyncio.create_task, chores + ([broker.stay_connected()] if broker else [])))
             stack.push_async_callback(_stop, tasks)
             stack.push_async_callback(postman.finish)

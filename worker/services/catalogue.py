@@ -18,6 +18,7 @@ from worker.call.vocabulary import Retrieve
 from worker.graph.agent import Agent
 from worker.graph.messages import versions
 from worker.graph.schema import MODEL_PROVIDERS, Transcriber, VoiceConfig
+from worker.graph.tool_checks import check_environment
 from worker.services import models
 from worker.services.mind import Mind, QueuedRouter
 from worker.services.queue import ModelQueue
@@ -90,6 +91,7 @@ class Catalogue:
             self._embedded_router()
 
     def kit(self, agent: Agent) -> Kit:
+        check_environment(agent, self.environment)
         mind = self.mind(agent)
         for node in (step.node for step in agent.steps.values() if step.needs_model):
             if not (mind.writer or versions(node.fallback_message)):
@@ -100,11 +102,10 @@ class Catalogue:
         return Kit(agent, self.clips(agent), recogniser, mind, self.tools(agent))
 
     def tools(self, agent: Agent) -> "Tools | None":
-        if not (agent.tools or agent.graph.webhook_url):
+        if not agent.tools:
             return None
-        from worker.services.tools import Tools, check_environment
+        from worker.services.tools import Tools
 
-        check_environment(agent, self.environment)
         if ("tools",) not in self._made:
             self._hosted.append(self._once(("tools",), lambda: Tools(self.environment)))
         tools: Tools = self._made["tools",]

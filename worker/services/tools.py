@@ -11,13 +11,11 @@ from urllib.parse import quote
 import httpx2
 from pydantic_core import from_json
 
-from worker import UserError
 from worker.call import vocabulary as v
 from worker.call.jobs import TOOL_SECONDS
 from worker.call.journal import SECRET
 from worker.call.session import Session
 from worker.graph import templates
-from worker.graph.agent import Agent
 from worker.graph.built_ins import is_credential
 from worker.graph.expressions import MISSING
 from worker.graph.tools import Tool
@@ -30,13 +28,6 @@ PRE_CALL_SECONDS = 2.0
 # A shorter secret would be found in innocent text, so it is masked only where it is a whole value.
 MIN_SOUGHT_CHARACTERS = 4
 _PLAIN_IN_HEADERS = "".join(map(chr, range(32, 127)))
-
-
-def check_environment(agent: Agent, environment: Mapping[str, str]) -> None:
-    written = [agent.graph.webhook_url, *(tool.params.templates for tool in agent.tools.values())]
-    needed = (hole["environment"] for hole in templates.holes(written) if hole["default"] is None)
-    if unset := sorted({name for name in needed if name and not environment.get(name, "").strip()}):
-        raise UserError(f"its tools or webhook need environment variables. Set {', '.join(unset)}.")
 
 
 class Tools:
