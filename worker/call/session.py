@@ -143,16 +143,21 @@ class Session:
         """Ends a call whose state can no longer be trusted, running none of its logic."""
         self._course.phase, self._course.end_reason = Phase.ENDED, end_reason
 
-    def result(self) -> dict[str, Any]:
-        started = datetime.fromtimestamp(self.started_at, UTC).isoformat(timespec="milliseconds")
-        journal, first_audio_at = self.journal, self.journal.first_audio_at
+    def outcome(self) -> dict[str, Any]:
+        """The part of the result that is quick to give."""
         return {
             "run_id": self.run_id,
             "agent": self.agent.name,
-            "node_path": journal.node_path.copy(),
+            "node_path": self.journal.node_path.copy(),
             "node_extracted_data": self._variables.extracted,
             "end_reason": self.end_reason,
             "transferred_to": self._handover.number if self.end_reason == "transferred" else None,
+        }
+
+    def result(self) -> dict[str, Any]:
+        started = datetime.fromtimestamp(self.started_at, UTC).isoformat(timespec="milliseconds")
+        journal, first_audio_at = self.journal, self.journal.first_audio_at
+        return self.outcome() | {
             "transcript": journal.as_json(Utterance),
             "decisions": journal.as_json(Decision),
             "timings": {

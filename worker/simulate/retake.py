@@ -74,7 +74,7 @@ def _change(before: Session, after: Session) -> str:
     if before.end_reason != after.end_reason:
         return f"on {path[-1]}: ended ({before.end_reason}), now ends ({after.end_reason})"
     (old, to), (new, to_now) = map(
-        itemgetter("node_extracted_data", "transferred_to"), (before.result(), after.result())
+        itemgetter("node_extracted_data", "transferred_to"), (before.outcome(), after.outcome())
     )
     if to != to_now:
         return f"on {path[-1]}: was transferred to {to}, now to {to_now}"

@@ -168,7 +168,7 @@ class Scenario(VirtualCall):
         return None
 
     def _faults(self, expected: Mapping[str, Any]) -> Iterator[str]:
-        result, since_input = self.session.result(), self.session.journal.timeline[self._input_at :]
+        result, since_input = self.session.outcome(), self.session.journal.timeline[self._input_at :]
         actual = {
             "node": self.session.step.node.id,
             "path": result["node_path"],

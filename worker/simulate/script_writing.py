@@ -22,7 +22,7 @@ _ALWAYS_READ = {"timezone", "language", "detected_language"}
 def scenario(recording: Recording, graph: str) -> dict[str, Any]:
     """As a YAML document. Each routing answer is written in, so that it needs no model."""
     inputs, header, agent = Inputs(recording), recording.header, recording.agent
-    result = inputs.session.result()
+    result = inputs.session.outcome()
     expected = {"path": result["node_path"], "ended": result["end_reason"]}
     expected |= {"transferred_to": result["transferred_to"]} if result["transferred_to"] else {}
     expected |= {"collected": result["node_extracted_data"]} if result["node_extracted_data"] else {}
