@@ -177,9 +177,8 @@ class Dialler:
         except RefusedError as error:
             cause = f"The carrier refused the call: {error}."
             with suppress(StoreError):
-                await asyncio.to_thread(
-                    self._dials.update, run_id, key=run_id
-                )  # No phone rang, so the key is free.
+                # No phone rang, so the key is free.
+                await asyncio.to_thread(self._dials.update, run_id, key=run_id)
                 await self._give_up(run_id, "dial_failed", cause)
             raise HTTPException(502, {"run_id": run_id, "status": "dial_failed", "message": cause}) from error
         except UnconfirmedError as error:
@@ -195,10 +194,8 @@ class Dialler:
     async def _give_up(self, run_id: str, reason: str, cause: str = "") -> None:
         dial = await asyncio.to_thread(self._dials.close, run_id, dials.UNANSWERED)
         if dial and (kit := self._switchboard.agents.get(dial["agent"])):
-            session, writer = (
-                Session(kit.agent, run_id, dial["variables"], dial["at"]),
-                self._switchboard.writer,
-            )
+            session = Session(kit.agent, run_id, dial["variables"], dial["at"])
+            writer = self._switchboard.writer
             (recorder := writer.begin(session, lambda: 0)).handle(v.Disconnected(reason, cause), 0)
             writer.end(recorder, session.result())
             log.info("call %r ended: %s", run_id, reason)

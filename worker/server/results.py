@@ -30,9 +30,8 @@ Send = Callable[[Letter], Awaitable[None]]
 class Postman:
     def __init__(self, store: Store, agents: list[Agent], broker: Broker | None, secret: str) -> None:
         self._store, self._broker, self._secret = store, broker, secret.encode()
-        self._rounds: dict[
-            str, asyncio.Task[None]
-        ] = {}  # One for each target, so a slow one delays no other.
+        # One for each target, so a slow one delays no other.
+        self._rounds: dict[str, asyncio.Task[None]] = {}
         # A URL can hold a credential, so the store knows a webhook only by its agent.
         self._urls = {
             f"webhook {agent.name}": templates.fill_text(agent.graph.webhook_url, str, os.environ.get)
@@ -42,9 +41,10 @@ class Postman:
         self._client = httpx2.AsyncClient(timeout=None, trust_env=False) if self._urls else None
 
     def targets(self, agent: str) -> list[str]:
-        return [MQTT] * bool(self._broker) + [
-            target for target in [f"webhook {agent}"] if target in self._urls
-        ]
+        targets = [MQTT] if self._broker else []
+        if (webhook := f"webhook {agent}") in self._urls:
+            targets.append(webhook)
+        return targets
 
     async def keep_delivering(self) -> None:
         while self._urls or self._broker:
