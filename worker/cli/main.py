@@ -1,7 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` and `validate` start quickly."""
 
 import json
-import os
 import sys
 import uuid
 from io import TextIOWrapper
@@ -11,7 +10,7 @@ from typing import Annotated, cast
 import typer
 
 from worker import UserError
-from worker.cli import exercise, knowledge, review
+from worker.cli import exercise, knowledge, operate, review
 from worker.cli import options as o
 
 app = typer.Typer(
@@ -40,54 +39,7 @@ def demo(
     demo.run(o.EXAMPLES / f"{example}.json", catalogue, data_dir, save)
 
 
-@app.command()
-def serve(
-    graphs: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[GRAPH]...", help="Files or folders; the examples if none."),
-    ] = None,
-    host: o.Host = "127.0.0.1",
-    port: o.Port = 8765,
-    public_url: o.PublicUrl = "",
-    max_calls: o.MaxCalls = 0,
-    data_dir: o.DataDir = o.DATA_DIR,
-    record_audio: o.RecordAudio = False,
-    keep_days: o.KeepDays = 0,
-    audio_cache: o.AudioCache = o.AUDIO_CACHE,
-    model_dir: o.ModelDir = o.MODEL_DIR,
-    voice: o.Voices = None,
-    speech: o.Speech = o.SpeechChoice.graph,
-    model: o.Model = "",
-    api_token: o.ApiToken = "",
-    stream_token: o.StreamToken = "",
-    twilio_auth_token: o.TwilioAuthToken = "",
-    from_number: o.FromNumber = "",
-    mqtt: o.Mqtt = "",
-    mqtt_ca: o.MqttCa = None,
-    webhook_token: o.WebhookToken = "",
-) -> None:
-    """Take calls."""
-    from worker.cli import serve, validate
-    from worker.server.settings import Settings
-    from worker.services.catalogue import Catalogue
-
-    tokens = api_token, stream_token, os.environ | {"DIALGRAPH_TWILIO_AUTH_TOKEN": twilio_auth_token}
-    settings = Settings(
-        host,
-        port,
-        data_dir,
-        *tokens,
-        public_url,
-        max_calls,
-        record_audio,
-        keep_days,
-        from_number,
-        mqtt,
-        mqtt_ca,
-        webhook_token,
-    )
-    catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model, data_dir)
-    serve.run(settings, validate.load_agents(graphs or [o.EXAMPLES]), catalogue)
+app.add_typer(operate.app)
 
 
 @app.command()
@@ -96,23 +48,6 @@ def validate(graphs: o.Graphs, as_json: o.Json = False) -> None:
     from worker.cli import validate
 
     raise typer.Exit(0 if validate.run(graphs, as_json) else 1)
-
-
-@app.command()
-def render(
-    graphs: o.Graphs,
-    audio_cache: o.AudioCache = o.AUDIO_CACHE,
-    model_dir: o.ModelDir = o.MODEL_DIR,
-    voice: o.Voices = None,
-    speech: o.Speech = o.SpeechChoice.graph,
-    model: o.Model = "",
-) -> None:
-    """Fetch the models and fill the audio cache, so that `serve` starts quickly and offline."""
-    from worker.cli import startup, validate
-    from worker.services.catalogue import Catalogue
-
-    catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model)
-    startup.render(validate.load_agents(graphs), catalogue)
 
 
 @app.command()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from worker.graph.built_ins import RECIPIENT, dotted
 from worker.graph.expressions import as_number
+from worker.graph.findings import Finding
 from worker.graph.messages import (
     APOLOGY,
     NOT_TRANSFERRED,
@@ -233,6 +234,7 @@ class Agent:
     def __init__(self, name: str, graph: Graph, folder: Path) -> None:
         self.name, self.graph, self.folder = name, graph, folder
         self.secrets, self.tools = graph.secrets, tools(graph.api_tools, graph.secrets)
+        self.warnings: list[Finding] = []
         self.global_exits = _ordered(graph.global_edges, is_global=True)
         self.steps = {node.id: Step(node, self) for node in graph.nodes}
 

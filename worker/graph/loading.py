@@ -54,6 +54,7 @@ def _inspect(data: bytes, name: str, folder: Path) -> tuple[Agent | None, Report
     if graph is None:
         return None, report
     agent = Agent(name, graph, folder)
+    agent.warnings = report.warnings
     fields.check_names(graph, report)
     validation.check(agent, damaged, report)
     tool_checks.check(agent, report)

@@ -1,15 +1,16 @@
-"""Who may open a stream."""
+"""Who may open a stream, and who may use the API."""
 
 import base64
 import hmac
 import json
 import secrets
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from cachetools import TTLCache
+from fastapi import Depends, Header, HTTPException
 
-from worker.credentials import same
+from worker.credentials import credential, same
 
 TICKET_SECONDS = 60
 TICKET_CHARACTERS = 42  # Exotel has room for few.
@@ -44,6 +45,17 @@ class Tickets:
     def _sign(self, stamp: str, *call: str) -> str:
         digest = hmac.digest(self._key, json.dumps([stamp, *call]).encode(), "sha256")
         return f"{stamp}.{base64.urlsafe_b64encode(digest).decode()[:22]}"
+
+
+def bearer(api_token: str) -> Any:
+    """A dependency for the routes that need the API token."""
+
+    async def check(authorization: Annotated[str, Header()] = "") -> None:
+        if not same(credential(authorization), api_token):
+            detail = "Send the header Authorization: Bearer $DIALGRAPH_API_TOKEN."
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+    return Depends(check)
 
 
 def without_credentials(parameters: Mapping[str, Any], stream_token: str) -> dict[str, Any]:

@@ -1,20 +1,20 @@
-"""The HTTP side: the API and the probes."""
+"""The HTTP API."""
 
 import asyncio
 import uuid
 from typing import Annotated
 
 import anyio.to_process
-from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Request, Response
+from fastapi import APIRouter, FastAPI, Header, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 
 from worker import UserError
-from worker.credentials import credential, same
 from worker.graph import document
 from worker.graph.loading import validate
+from worker.records.store import StoreError
 from worker.server import events, webhooks
+from worker.server.access import bearer
 from worker.server.bodies import read_body
 from worker.server.dialling import CallRequest, Dialler
 from worker.server.switchboard import Switchboard
@@ -29,24 +29,13 @@ _UNDELIVERED: dict[int, str] = {
 
 
 def build_app(switchboard: Switchboard, dialler: Dialler, courier: events.Courier, api_token: str) -> FastAPI:
-    async def authorised(authorization: Annotated[str, Header()] = "") -> None:
-        if not same(credential(authorization), api_token):
-            detail = "Send the header Authorization: Bearer $DIALGRAPH_API_TOKEN."
-            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
-
     app = FastAPI(title="Dialgraph", openapi_url=None)
-    api = APIRouter(dependencies=[Depends(authorised)])
+    api = APIRouter(dependencies=[bearer(api_token)])
     one_at_a_time = anyio.CapacityLimiter(1)
 
-    @app.get("/healthz")
-    async def alive() -> dict[str, str]:
-        return {"status": "ok"}
-
-    @app.get("/readyz")
-    async def ready() -> dict[str, str]:
-        if cause := switchboard.full:
-            raise HTTPException(503, cause)
-        return {"status": "ok"}
+    @app.exception_handler(StoreError)
+    async def store_is_away(request: Request, error: StoreError) -> Response:
+        return JSONResponse({"detail": str(error)}, 503)
 
     @api.post("/graph-agent/validate")
     async def validate_graph(request: Request) -> Response:
@@ -86,10 +75,6 @@ def build_app(switchboard: Switchboard, dialler: Dialler, courier: events.Courie
         if not (result := await switchboard.result(run_id) or await dialler.pending(run_id)):
             raise HTTPException(404, "There is no call with this run_id.")
         return JSONResponse(result, 200 if result["end_reason"] else 202)
-
-    @api.get("/metrics")
-    async def metrics() -> Response:
-        return Response(generate_latest(switchboard.metrics), media_type=CONTENT_TYPE_LATEST)
 
     app.include_router(api)
     app.include_router(webhooks.routes(switchboard, dialler))

@@ -13,6 +13,7 @@ from worker.hosting import hosting, listening
 from worker.open_files import SPARE, raise_open_file_limit
 from worker.records.store import Store
 from worker.records.writer import Writer
+from worker.server import probes
 from worker.server.api import build_app
 from worker.server.broker import Broker
 from worker.server.dialling import Dialler
@@ -50,6 +51,7 @@ async def running(settings: Settings, kits: list[Kit], vad: Silero) -> AsyncIter
         switchboard = Switchboard(settings, local_url, kits, vad, writer, broker)
         dialler = Dialler(switchboard, settings.from_number)
         app = build_app(switchboard, dialler, Courier(switchboard, broker), settings.api_token)
+        app.include_router(probes.routes(switchboard, settings.api_token))
         zone_names()  # Reads the disk, so not while a call waits.
         async with AsyncExitStack() as stack:
             stack.push_async_callback(postman.close)

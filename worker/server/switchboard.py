@@ -145,6 +145,14 @@ class Switchboard:
         """A live call's result so far, or a finished call's."""
         return call.session.result() if (call := self.live.get(run_id)) else await self.writer.result(run_id)
 
+    async def census(self) -> dict[str, dict[str, int]]:
+        """How many live calls are on each node, by agent."""
+        counts: dict[str, dict[str, int]] = {}
+        for call in self.live.values():
+            nodes, node = counts.setdefault(call.session.agent.name, {}), call.session.step.node.id
+            nodes[node] = nodes.get(node, 0) + 1
+        return counts
+
     async def close(self) -> None:
         for call in list(self.live.values()):  # Those whose socket has gone, with a transfer unanswered.
             call.feed(Disconnected("worker_stopped"))

@@ -1,0 +1,78 @@
+"""The commands that run a worker, and that get one ready."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from worker.cli import options as o
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    graphs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[GRAPH]...", help="Files or folders; the examples if none."),
+    ] = None,
+    host: o.Host = "127.0.0.1",
+    port: o.Port = 8765,
+    public_url: o.PublicUrl = "",
+    max_calls: o.MaxCalls = 0,
+    data_dir: o.DataDir = o.DATA_DIR,
+    record_audio: o.RecordAudio = False,
+    keep_days: o.KeepDays = 0,
+    audio_cache: o.AudioCache = o.AUDIO_CACHE,
+    model_dir: o.ModelDir = o.MODEL_DIR,
+    voice: o.Voices = None,
+    speech: o.Speech = o.SpeechChoice.graph,
+    model: o.Model = "",
+    api_token: o.ApiToken = "",
+    stream_token: o.StreamToken = "",
+    twilio_auth_token: o.TwilioAuthToken = "",
+    from_number: o.FromNumber = "",
+    mqtt: o.Mqtt = "",
+    mqtt_ca: o.MqttCa = None,
+    webhook_token: o.WebhookToken = "",
+) -> None:
+    """Take calls."""
+    from worker.cli import serve, validate
+    from worker.server.settings import Settings
+    from worker.services.catalogue import Catalogue
+
+    tokens = api_token, stream_token, os.environ | {"DIALGRAPH_TWILIO_AUTH_TOKEN": twilio_auth_token}
+    settings = Settings(
+        host,
+        port,
+        data_dir,
+        *tokens,
+        public_url,
+        max_calls,
+        record_audio,
+        keep_days,
+        from_number,
+        mqtt,
+        mqtt_ca,
+        webhook_token,
+    )
+    catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model, data_dir)
+    serve.run(settings, validate.load_agents(graphs or [o.EXAMPLES]), catalogue)
+
+
+@app.command()
+def render(
+    graphs: o.Graphs,
+    audio_cache: o.AudioCache = o.AUDIO_CACHE,
+    model_dir: o.ModelDir = o.MODEL_DIR,
+    voice: o.Voices = None,
+    speech: o.Speech = o.SpeechChoice.graph,
+    model: o.Model = "",
+) -> None:
+    """Fetch the models and fill the audio cache, so that `serve` starts quickly and offline."""
+    from worker.cli import startup, validate
+    from worker.services.catalogue import Catalogue
+
+    catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model)
+    startup.render(validate.load_agents(graphs), catalogue)
