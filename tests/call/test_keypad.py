@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.graphs import always, event, key, router, static, when
 from tests.phone import Phone
@@ -205,3 +207,9 @@ def test_digits_on_a_node_without_keypad_edges_become_a_turn(keys, pause):
     phone = Phone(static("ask", when("_node_turns", "gte", 1, "bye"))).press(keys).wait(pause)
     assert phone.path == ["ask", "bye"]
     assert phone.result["transcript"][0]["text"] == "dtmf_number: 0123"
+
+
+@given(st.text("0123456789", min_size=1, max_size=20), st.floats(0, 3.9))
+def test_any_number_typed_at_any_pace_arrives_whole(digits, gap):
+    phone = Phone(entry(to="bye"), global_edges=[key(0, "operator")])
+    assert phone.press(f"{digits}#", gap).data == {"n": digits}

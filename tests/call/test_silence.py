@@ -77,7 +77,7 @@ def test_a_typing_caller_holds_the_timer():
     entry = static(
         "entry", key("collected", "bye"), collect_digits={"variable": "n"}, repeat_after_silence_seconds=1
     )
-    phone = Phone(entry).listen().press("123#", gap=4)
+    phone = Phone(entry).listen().press("123#", gap=3)
     assert (phone.said.count("This is node entry speaking."), phone.data) == (1, {"n": "123"})
 
 

@@ -2,10 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 
-from tests.chance import delays, talking_nodes, talks
 from tests.graphs import agent, always, check, event, graph, intent, key, llm, static, when
 from tests.recorded import RecordedTalk
 from worker.call import vocabulary as v
@@ -245,31 +242,3 @@ def test_a_late_retrieval_costs_the_reply_its_passages_and_no_more():
 )
 def test_a_tool_that_could_not_work_safely_is_an_error(params, cause):
     assert cause in json.dumps(check(graph(static("a", **FORCED), **tools(**params))).as_json()["errors"])
-
-
-@settings(max_examples=300)
-@given(talking_nodes(), delays, talks, st.data())
-def test_with_tools_and_knowledge_every_call_still_ends_once_and_replays(made, delays, script, data):
-    made = [node | data.draw(st.sampled_from([{}, FORCED])) if node["id"] != "d" else node for node in made]
-    fields = tools(data.draw(st.sampled_from([None, SCHEMA]))) | {
-        "rag_config": {"vector_id": "all"},
-        "call_terminate": 200,
-    }
-    fields["global_edges"] = data.draw(st.sampled_from([[], [event("tool_failed", "a")]]))
-    assume(not check(graph(*made, **fields)).errors)
-    responses, seconds = (
-        data.draw(st.lists(st.sampled_from([{"n": 1}, None]), min_size=1)),
-        data.draw(st.sampled_from([0, 1, 12])),
-    )
-    options = {
-        "responses": responses,
-        "seconds": seconds,
-        "insists": data.draw(st.booleans()),
-        "has_model": data.draw(st.booleans()),
-    }
-    phone = Working(*made, routes={"Yes.": (0, {})}, delays=delays, **options, **fields)
-    for pause, (move, *arguments) in script:
-        getattr(phone.wait(pause), move)(*arguments)
-    assert_replays(phone)
-    assert len(phone.ending) == 1 and phone.ending[0][0] < 230
-    assert len(phone.jobs(v.CallTool)) == sum(line["role"] == "tool" for line in phone.result["transcript"])

@@ -267,4 +267,4 @@ class TestWaiting:
         phone = talk(ASK, delays={"transcript": None})
         for _ in range(6):
             phone.answer("Yes.")
-        assert phone.result["end_reason"] == "recogniser_failed"
+        assert (phone.result["end_reason"], phone.heard[-1]) == ("recogniser_failed", UNHEARD.text)

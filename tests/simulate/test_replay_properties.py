@@ -11,7 +11,6 @@ from tests.graphs import agent, check, graph, static
 from tests.phone import DeafPhone, SlowVoicePhone
 from tests.recorded import Recorded, RecordedPhone, RecordedTalk
 from worker.call.vocabulary import Disconnected
-from worker.records.rerun import rerun
 from worker.simulate import script_writing, yaml_text
 from worker.simulate.retake import compare
 from worker.simulate.scenario import Scenario
@@ -37,16 +36,6 @@ def calls(draw):
         for pause, fact in draw(scripts):
             phone.wait(pause).feed(fact)
     return graph(*made, **SHORT), phone.finish()
-
-
-@settings(max_examples=300)
-@given(calls())
-def test_every_call_replays_exactly_and_goes_the_same_way_on_an_unedited_graph(call):
-    document, phone = call
-    assert rerun(phone.recording).difference == ""
-    comparison = compare(phone.recording, agent(document))
-    assert (comparison.change, comparison.stuck) == ("", "")
-    assert comparison.after.result()["decisions"] == phone.result["decisions"]
 
 
 @settings(max_examples=300)

@@ -58,7 +58,7 @@ class Course:
             self.decide("stay", f"{cause}, so the node repeats")
             self.speak(after_silence=end_reason == "silence")
         elif not self.follow_rule(cause := f"{cause}, and no repeats are left"):
-            self.give_up(end_reason, cause)
+            self._leave(end_reason, cause)
 
     def follow_rule(self, cause: str, unconditional: bool = True) -> bool:
         if chosen := self.position.choose(unconditional):
@@ -85,6 +85,10 @@ class Course:
 
     def give_up(self, end_reason: str, cause: str, excuse: Sequence[Phrase] = ()) -> None:
         self._speaker.stop(self.now)
+        self._leave(end_reason, cause, excuse)
+
+    def _leave(self, end_reason: str, cause: str, excuse: Sequence[Phrase] = ()) -> None:
+        self._speaker.reply.cancel()
         self.decide("end", cause)
         self.phase, self.end_reason = Phase.LEAVING, end_reason
         self._speaker.playback.say([*excuse, *self._prompts.farewell()], self.step.node.id, self.now)

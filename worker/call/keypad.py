@@ -25,7 +25,7 @@ class Keypad:
     def __init__(self, secrecy: Secrecy) -> None:
         self._secrecy = secrecy
         self.deadline = inf
-        self.pressed_at = 0.0
+        self.pressed_at = 0.0  # A key that was typed ahead reaches its node later than this.
         self._presses: list[Press] = []
         self._flush_until = -inf
         self._spare_terminator, self._spare_until = "", -inf
@@ -36,6 +36,7 @@ class Keypad:
 
     def swallows(self, key: str, now: float) -> bool:
         """Whether a key is the tail of the last entry, and so must not touch the next prompt."""
+        self.pressed_at = now
         if now < self._flush_until:
             self._flush_until = now + BURST_GAP_SECONDS
             return True
@@ -44,18 +45,17 @@ class Keypad:
 
     def press(self, press: Press, step: Step, now: float) -> Entry | None:
         self._presses.append(press)
-        self.pressed_at = now
         key, typed, form = press.key, _keys(self._presses), step.node.collect_digits or _FREE_ENTRY
         # Where a number could follow, a global "0" has to wait and see.
         at_once = step.is_menu or not (step.node.collect_digits or step.converses)
         stray = key not in DIGITS and (step.node.collect_digits or key in step.keys)
         ends = stray or key == form.terminator or len(typed) == form.max_digits
         if at_once and typed in step.prefixes:
-            self.deadline = now + MENU_GAP_SECONDS
+            self.deadline = max(now, self.pressed_at + MENU_GAP_SECONDS)
         elif step.is_menu or (at_once and typed in step.keys) or ends:
             return self.finish(step, now)
         else:
-            self.deadline = now + form.timeout_seconds
+            self.deadline = max(now, self.pressed_at + form.timeout_seconds)
         if not step.asks_secret:
             self._secrecy.shown[press.number] = key
         return None

@@ -53,6 +53,7 @@ class Playback:
         self._sent: deque[_Clip] = deque()
         self._streaming: _Clip | None = None
         self._recent: deque[_Clip] = deque(maxlen=8)
+        self.ends_at = 0.0  # When what has been sent runs out, whatever the marks say.
 
     @property
     def audible(self) -> bool:
@@ -99,6 +100,7 @@ class Playback:
     def sent(self, seconds: float, whole: bool, now: float) -> None:
         clip, self._streaming = self._streaming or self._start_clip(now), None
         self._jobs.finish(clip.id)
+        self.ends_at += seconds
         if not whole:
             words = clip.words_between(-inf, clip.since + min(seconds, 0.99 * clip.seconds))
             clip.phrase = clip.phrase._replace(text=" ".join(words))
@@ -146,7 +148,7 @@ class Playback:
             self.write_down(clip.message, interrupted=True)
         self._sent.clear()
         self._unsent.clear()
-        self._streaming = None
+        self._streaming, self.ends_at = None, min(self.ends_at, now)
 
     def write_down(self, message: Message, interrupted: bool) -> None:
         if text := " ".join(message.heard):
@@ -161,7 +163,7 @@ class Playback:
 
     def _start_clip(self, now: float) -> _Clip:
         self._sent.append(clip := self._unsent.popleft())
-        clip.since = now
+        clip.since, self.ends_at = now, max(self.ends_at, now)
         if self._journal.first_audio_at is None:
             self._journal.first_audio_at = now
         return clip

@@ -20,6 +20,7 @@ from worker.call.jobs import Jobs
 from worker.call.journal import SECRET, Decision, Journal, Utterance
 from worker.call.keypad import Entry, Keypad
 from worker.call.opening import Opening
+from worker.call.patience import Patience
 from worker.call.position import Position
 from worker.call.prompts import Prompts
 from worker.call.routing import Routing
@@ -31,12 +32,15 @@ from worker.call.turns import Turns
 from worker.call.variables import Variables
 from worker.graph.agent import Agent, Step
 from worker.graph.messages import Phrase
-from worker.graph.schema import TRANSFER_FAILED, VOICEMAIL
+from worker.graph.schema import ENDPOINTING_MS, TRANSFER_FAILED, VOICEMAIL
 
 # A word or two is too little to tell a language by.
 MIN_WORDS_FOR_LANGUAGE = 3
 # In these, nothing that the caller says or presses counts.
 _DEAF = (Phase.LEAVING, Phase.TRANSFERRING, Phase.SCREENING)
+# In these, the call's own timers wait for what is under way.
+_COMMITTED = (Phase.LEAVING, Phase.TRANSFERRING, Phase.WORKING, Phase.ENDED)
+_UNPROMPTED = (v.Tick, v.EventReceived, v.Screened)
 
 
 class Session:
@@ -63,6 +67,8 @@ class Session:
         self._events = Events(variables, journal)
         self._keypad = Keypad(secrecy)
         self._silence = Silence()
+        transcriber = agent.graph.transcriber
+        self._patience = Patience((transcriber.endpointing if transcriber else ENDPOINTING_MS) / 1000)
         self._opening = Opening(self._course, speaker, prompts, self._silence)
         self._handover = Handover(self._course, speaker, prompts, jobs, journal)
         self._tooling = Tooling(self._course, speaker, prompts, self._turns, variables, jobs, journal)
@@ -90,11 +96,10 @@ class Session:
 
     @property
     def deadline(self) -> float:
-        if self._course.phase in (Phase.LEAVING, Phase.ENDED):
-            return min(self._speaker.playback.deadline, self._jobs.deadline)
-        if self.is_working or self._course.line_is_gone:
-            return min(self._speaker.deadline, self._jobs.deadline)
-        waits = (self._speaker.deadline, self._jobs.deadline, self._turns.deadline, self._keypad.deadline)
+        ours = min(self._speaker.playback.deadline, self._patience.deadline, self._jobs.deadline)
+        if self._course.phase in _COMMITTED or self._course.line_is_gone:
+            return ours
+        waits = ours, self._turns.deadline, self._keypad.deadline
         timers = self.agent.graph.task_config.call_terminate, self._silence_deadline, self._opening.deadline
         return min(*timers, *waits)
 
@@ -118,6 +123,11 @@ class Session:
         return self._course.phase is Phase.WAITING and not (self._keypad.typing or self._turns.active)
 
     @property
+    def _keeps_caller_waiting(self) -> bool:
+        is_unheard = self._course.phase in (Phase.SCREENING, Phase.ENDED) or self._course.line_is_gone
+        return not (is_unheard or self.awaits_caller or self._keypad.typing or self._hearing.has_floor)
+
+    @property
     def _silence_deadline(self) -> float:
         return self._silence.deadline(self.step.silence_seconds) if self.awaits_caller else inf
 
@@ -126,12 +136,15 @@ class Session:
             return []
         self._course.now = self._course.caused_at = now
         self._variables.epoch_seconds = self.started_at + now
+        if isinstance(fact, _UNPROMPTED) and (self.awaits_caller or self._course.phase is Phase.SCREENING):
+            self._patience.restart(now)
         self._record(fact, now)
         while self._advance():
             pass
-        callers_move = self.awaits_caller or self._keypad.typing or self._hearing.has_floor
-        is_unheard = self._course.phase is Phase.SCREENING or self._course.line_is_gone
-        self._speaker.keep_company(not (callers_move or is_unheard), now)
+        if self._speaker.playback.audible or not self._keeps_caller_waiting:
+            self._patience.deadline = inf
+        else:
+            self._patience.wait(self._speaker.playback.ends_at, now)
         commands, self._jobs.commands = self._jobs.commands, []
         return commands
 
@@ -179,12 +192,14 @@ class Session:
                 self._record_key(key, now)
             case v.SpeechStarted():
                 self._silence.speech_started(now)
+                self._patience.speech_started()
                 listening = self.step.hears_words and self._course.phase not in _DEAF
                 self._hearing.started(listening and not self._keypad.typing, self._speaker.busy, now)
             case v.SpeechPaused():
                 self._hearing.paused(now)
             case v.SpeechEnded():
                 self._silence.speech_ended(now)
+                self._patience.speech_ended(now)
                 self._hearing.ended(now)
             case v.EventReceived(name) if name == VOICEMAIL:
                 self._record_machine()
@@ -248,6 +263,7 @@ class Session:
 
     def _record_key(self, key: str, now: float) -> None:
         press = self.secrecy.press(key)
+        self._patience.restart(now)
         protected = self._course.phase in _DEAF or (self._speaker.busy and self.step.protected)
         self._opening.meet_person()  # Machines press no keys.
         if protected or self._keypad.swallows(key, now):
@@ -342,8 +358,11 @@ class Session:
         course = self._course
         if now >= self._jobs.deadline:
             self._record_answer(v.Failed(self._jobs.cancel_most_overdue(), "it was late"), now)
-        elif now >= self._speaker.deadline:
-            self._speaker.time_out(self.step, now)
+        elif now >= self._speaker.playback.deadline:
+            self._speaker.playback.time_out(now)
+        elif now >= self._patience.deadline:
+            self._patience.asked(now)
+            self._speaker.playback.ask_for_a_moment(self.step.node.id, now)
         elif now >= self.agent.graph.task_config.call_terminate:
             self._run_out_of_time()
         elif now >= self._opening.deadline:
@@ -362,6 +381,7 @@ class Session:
 
     def _run_out_of_time(self) -> None:
         self._turns.abandon()
+        self._keypad.discard()
         self._course.give_up("max_duration", "call_terminate has passed")
 
     def _take_event(self, name: str, arrived_at: float) -> None:

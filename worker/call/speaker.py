@@ -1,6 +1,4 @@
-"""Our side of a call: a node's message or a model's reply, and "one moment" while either is late."""
-
-from math import inf
+"""Our side of a call: a node's message or a model's reply."""
 
 from worker.call import vocabulary as v
 from worker.call.jobs import Jobs
@@ -11,8 +9,6 @@ from worker.call.reply import Reply
 from worker.call.retrieval import Retrieval
 from worker.graph.agent import Step
 
-FILLER_AFTER_SECONDS, FILLER_AGAIN_SECONDS = 2.5, 5.0
-
 
 class Speaker:
     def __init__(self, jobs: Jobs, prompts: Prompts, journal: Journal) -> None:
@@ -21,15 +17,10 @@ class Speaker:
         self.reply = Reply(jobs, self.playback, journal)
         self._retrieval = Retrieval(jobs, journal)
         self._preparing = 0
-        self._filler_at, self._filled_at = inf, -inf
 
     @property
     def busy(self) -> bool:
         return self.playback.busy or self.reply.active
-
-    @property
-    def deadline(self) -> float:
-        return min(self.playback.deadline, self._filler_at)
 
     def look_ahead(self, step: Step, words: str, now: float) -> None:
         if words and step.knowledge_ahead and self._prompts.has_model:
@@ -72,14 +63,3 @@ class Speaker:
     def stop(self, now: float) -> None:
         self.playback.stop(now)
         self.reply.cancel()
-
-    def keep_company(self, caller_waits: bool, now: float) -> None:
-        due = max(now + FILLER_AFTER_SECONDS, self._filled_at + FILLER_AGAIN_SECONDS)
-        self._filler_at = min(self._filler_at, due) if caller_waits and not self.playback.audible else inf
-
-    def time_out(self, step: Step, now: float) -> None:
-        if now >= self.playback.deadline:
-            self.playback.time_out(now)
-        else:
-            self._filler_at, self._filled_at = inf, now
-            self.playback.ask_for_a_moment(step.node.id, now)

@@ -13,6 +13,7 @@ from pydantic_core import PydanticCustomError
 from worker.graph import templates
 
 MAX_DIGITS = 64
+ENDPOINTING_MS = 500
 KEYS = "0123456789*#ABCD"
 MODEL_PROVIDERS = {"", "openai", "custom"}
 TRANSCRIBERS = {"deepgram", "openai", "custom", "whisper"}
@@ -145,7 +146,7 @@ class CollectDigits(Model):
     min_digits: int = Field(1, ge=1, le=MAX_DIGITS)
     max_digits: int = Field(MAX_DIGITS, ge=1, le=MAX_DIGITS)
     terminator: Literal["#", "*", ""] = "#"
-    timeout_seconds: float = Field(5, gt=0, le=60)
+    timeout_seconds: float = Field(4, gt=0, le=60)
     """The pause between digits that ends the entry."""
     secret: bool = False
     """Keeps the digits out of speech, logs and results. Expressions can still read them."""
@@ -281,7 +282,7 @@ class Transcriber(Model):
     base_url: Private = ""
     """A server with OpenAI's API."""
     language: str = ""
-    endpointing: int = Field(500, ge=0, le=10_000)
+    endpointing: int = Field(ENDPOINTING_MS, ge=0, le=10_000)
     """The silence that ends a caller's turn, in milliseconds."""
     keywords: str = ""
     stream: Annotated[bool, NO_EFFECT] = True

@@ -102,8 +102,8 @@ class Echoes:
         elif now >= self._deadline:
             self._overtaken[self._deadline] = just_after
         self._deadline = session.deadline
-        if isinstance(fact, v.News) and (work := self.works.get(fact.id)):
-            if work.is_whole or work.dropped_at < inf:
+        if isinstance(fact, v.News):
+            if not (work := self.works.get(fact.id)) or work.is_whole or work.dropped_at < inf:
                 return
             self._carrier.observe(now, fact, [])
             self._answered(work, moment, fact)
