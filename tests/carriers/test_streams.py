@@ -220,3 +220,22 @@ def test_a_message_with_a_wrong_value_anywhere_is_taken_or_refused_but_breaks_no
         except StreamError:
             continue
         assert received is None or isinstance(received, Started | KeyPressed | Played)
+
+
+def test_a_telnyx_frame_with_no_number_passes_those_that_are_held():
+    _, wire = started("telnyx")
+    media = [{"chunk": n, "payload": b64encode(bytes([n or 0])).decode()} for n in (1, 3, None, 2)]
+    heard = [wire.receive(json.dumps({"event": "media", "media": each}).encode()) for each in media]
+    assert list(b"".join(filter(None, heard))) == [1, 0, 2, 3]
+
+
+@pytest.mark.parametrize("name", ["twilio", "telnyx"])
+def test_parameters_too_deep_to_log_are_refused(name):
+    start = PEERS[name]().opening({"a": "deep"})[-1].replace(b'"deep"', b"[" * 400 + b"]" * 400)
+    with pytest.raises(StreamError, match="over 64 levels"):
+        CODECS[name]({}).receive(start)
+
+
+@pytest.mark.parametrize("text", ["1e999", "NaN", "[" * 100 + "]" * 100])
+def test_a_value_that_no_result_could_hold_stays_text(text):
+    assert as_variables({"a.json": text}) == {"a.json": text}

@@ -88,6 +88,8 @@ def test_byte_order_marks(encoding):
         (b"", "invalid_json", "line 1, column 1"),
         ('{"a": "café"}'.encode("cp1252"), "invalid_json", "UTF-8"),
         (b'{"a": "\\ud800"}', "invalid_json", "UTF-8"),
+        (b'{"context_data": {"a": NaN}}', "invalid_json", "a number is nan"),
+        (b'{"context_data": {"a": 1e999}}', "invalid_json", "a number is inf"),
         (b"[]", "not_a_graph", "one JSON object"),
         (b'{"tasks": [{}]}', "not_a_graph", "graph_agent"),
         (b"[" * 70 + b"]" * 70, "too_deep", "64"),

@@ -85,3 +85,20 @@ def test_a_call_that_hit_a_bug_hits_it_again_until_it_is_mended(monkeypatch):
         run = rerun(phone.recording)
         assert (run.difference, type(run.error)) == ("", ZeroDivisionError)
     assert "it was 'a bug'" in rerun(phone.recording).difference
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        (b'"type":"Say"', b'"type":"\xff"'),
+        (b'"type":"Say"', b'"type":' + b"[" * 900 + b"]" * 900),
+        (b'"type":"Connected"', b'"type":"Tick"'),
+        (b'"at":0.5,"audio"', b'"at":1e6,"audio"'),
+        (b'"at":0.5,"audio"', b'"at":-1e308,"audio"'),
+    ],
+    ids=["not text", "too deep", "never connects", "days of silence", "before time"],
+)
+def test_what_no_call_could_have_logged_is_named_as_damage(read, good, bad):
+    (recording,) = read(DATA.replace(good, bad))
+    assert "damaged" in recording.problem
+    assert (rerun(recording).difference, exports.summary(recording)["node_path"]) == ("", ["menu", "bye"])

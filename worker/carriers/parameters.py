@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from worker.graph.document import MAX_DEPTH, check_contents
+
 JSON_SUFFIX, PACKED = ".json", "vars"
 
 
@@ -32,13 +34,16 @@ def packed(parameters: Mapping[str, str], loose: tuple[str, ...]) -> dict[str, s
 def as_variables(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Undoes both. A value that is not what its name says stays as it came."""
     variables = dict(parameters)
-    with suppress(KeyError, ValueError, TypeError, AttributeError):
-        variables |= dict(
-            from_json(base64.urlsafe_b64decode(variables[PACKED] + "=="), allow_inf_nan=False).items()
-        )
+    with suppress(KeyError, ValueError, TypeError, AttributeError, RecursionError):
+        variables |= dict(_read(base64.urlsafe_b64decode(variables[PACKED] + "==")).items())
         del variables[PACKED]
     for name in [name for name in variables if name.endswith(JSON_SUFFIX)]:
-        with suppress(ValueError, TypeError):
-            variables[name.removesuffix(JSON_SUFFIX)] = from_json(variables[name], allow_inf_nan=False)
+        with suppress(ValueError, TypeError, RecursionError):
+            variables[name.removesuffix(JSON_SUFFIX)] = _read(variables[name])
             del variables[name]
     return variables
+
+
+def _read(text: str | bytes) -> Any:
+    check_contents(value := from_json(text), MAX_DEPTH)
+    return value

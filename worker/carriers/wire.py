@@ -9,6 +9,7 @@ import msgspec
 
 from worker.audio.formats import OURS, RATES, Encoding, Format
 from worker.call.vocabulary import Disconnected, KeyPressed, Played
+from worker.graph.document import MAX_DEPTH, check_contents
 from worker.graph.schema import KEYS
 
 T = TypeVar("T")
@@ -29,6 +30,12 @@ class Started:
     call_id: str
     parameters: dict[str, Any]
     account: str = ""
+
+    def __post_init__(self) -> None:
+        try:
+            check_contents(self.parameters, MAX_DEPTH)
+        except RecursionError:
+            raise StreamError(f"its parameters nest over {MAX_DEPTH} levels deep") from None
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from math import isfinite
 from typing import Any
 
 from worker.graph.findings import Report
@@ -57,6 +58,8 @@ def check_contents(value: Any, depth: int) -> None:
         raise RecursionError
     if isinstance(value, str):
         value.encode()  # JSON can spell half a surrogate pair, which nothing can print or speak.
+    elif isinstance(value, float) and not isfinite(value):
+        raise ValueError(f"a number is {value}, which JSON cannot hold. Use a finite one, or null.")
     elif isinstance(value, dict | list):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
             check_contents(item, depth - 1)

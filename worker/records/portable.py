@@ -9,10 +9,15 @@ import msgspec
 from msgspec import Struct
 
 from worker import UserError
+from worker.audio.codec import RATE
 from worker.call.journal import Decision, Utterance
+from worker.call.vocabulary import Connected
+from worker.graph.document import MAX_DEPTH, check_contents
 from worker.records.recording import FORMAT_VERSION, Entry, Header, Recording, Sound, decode_entry, encode
 
-MAX_LINE_BYTES = 32_000_000
+MAX_LINE_BYTES, MAX_LINE_DEPTH = 32_000_000, 2 * MAX_DEPTH
+# Between its sounds, a call is exported as silence, which a few bytes could otherwise make gigabytes of.
+MAX_UNRECORDED_SECONDS = 3600
 _MARK = b'"dialgraph_recording"'
 
 
@@ -70,6 +75,7 @@ def read(path: Path) -> Iterator[Recording]:
 
 def _opened(line: bytes, where: str) -> Recording:
     try:
+        check_contents(msgspec.json.decode(line), MAX_LINE_DEPTH)
         recording = Recording(msgspec.json.decode(line, type=Header))
     except (ValueError, RecursionError) as error:
         why = "is cut short, damaged or from a newer Dialgraph" if _MARK in line else "is not there"
@@ -81,10 +87,13 @@ def _opened(line: bytes, where: str) -> Recording:
 
 def _add(recording: Recording, line: bytes) -> bool:
     """Returns whether the line was the last. An entry after a gap would mislead, so it is left out."""
+    check_contents(msgspec.json.decode(line), MAX_LINE_DEPTH)
     parts = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
     if "fact" in parts:
         entries: list[Entry] = [] if recording.problem else recording.entries
-        entries.append(decode_entry(line))
+        if isinstance((entry := decode_entry(line)).fact, Connected) == bool(recording.entries):
+            raise ValueError("a call connects once, and first")
+        entries.append(entry)
     elif "audio" in parts:
         recording.sounds.append(msgspec.json.decode(line, type=Sound))
     elif "graph" in parts:
@@ -98,6 +107,9 @@ def _add(recording: Recording, line: bytes) -> bool:
 
 
 def _closed(recording: Recording, ended: bool) -> Recording:
+    latest = sum(len(sound.audio) for sound in recording.sounds) / RATE + MAX_UNRECORDED_SECONDS
+    if any(abs(sound.at) > latest for sound in recording.sounds):
+        recording.sounds, recording.problem = [], recording.problem or "the times of its audio are damaged"
     if not (ended or recording.problem):
         recording.problem = "the file is cut short"
     return recording

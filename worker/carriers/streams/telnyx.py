@@ -54,10 +54,11 @@ class Telnyx(EventCodec):
 
     def _audio(self, media: Media, is_stale: bool) -> bytes | None:
         chunk, expected, held = media.chunk, self._next_chunk, self._held
-        if chunk is None or (not held and expected in (None, chunk)):
-            self._next_chunk = None if chunk is None else chunk + 1
+        if chunk is None:
             return media.payload
-        assert expected is not None
+        if expected is None or (not held and expected == chunk):
+            self._next_chunk = chunk + 1
+            return media.payload
         if chunk < expected:
             return media.payload if expected <= 2 and not is_stale else None  # Its chunks never advance.
         held[chunk] = media.payload
