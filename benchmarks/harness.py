@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -53,7 +54,7 @@ def serving(graph: dict[str, Any], *flags: str, prelude: str = "", **variables: 
                     yield Worker(process, api, stream_url(base, "twilio", "agent"), Path(folder))
             finally:
                 with suppress(psutil.NoSuchProcess):
-                    process.terminate()
+                    process.send_signal(signal.SIGINT)
 
 
 def milliseconds(seconds: list[float]) -> str:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.mosquitto import PROGRAM, Mosquitto
+from tests.postgres import PROGRAMS, Postgres
 from worker.audio.vad import Silero
 from worker.cli.options import MODEL_DIR
 from worker.services import models
@@ -56,3 +57,11 @@ def mosquitto(tmp_path_factory):
     broker = Mosquitto(tmp_path_factory.mktemp("mosquitto")).start()
     yield broker
     broker.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not PROGRAMS:
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as server:
+        yield server

@@ -12,14 +12,14 @@ PROGRAM = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin:/opt/h
 USER, PASSWORD = "worker", "p@ss word"
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         return taken.getsockname()[1]
 
 
 class Mosquitto:
     def __init__(self, folder):
-        self.folder, self.port, self.tls_port = folder, _free_port(), _free_port()
+        self.folder, self.port, self.tls_port = folder, free_port(), free_port()
         self.url = f"mqtt://{USER}:p%40ss%20word@127.0.0.1:{self.port}"
         self.tls_url, self.ca = f"mqtts://{USER}:p%40ss%20word@127.0.0.1:{self.tls_port}", folder / "cert.pem"
         self.login = {"hostname": "127.0.0.1", "port": self.port, "username": USER, "password": PASSWORD}

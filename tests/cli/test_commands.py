@@ -4,10 +4,8 @@ import httpx
 import numpy as np
 import pytest
 import soundfile
-from websockets.sync.client import connect
 
 from tests.graphs import event, graph, key, llm, static
-from worker.callers.peers.twilio import Twilio
 from worker.cli.options import EXAMPLES
 from worker.server.switchboard import stream_url
 
@@ -104,19 +102,6 @@ def test_serve_and_call_with_generated_tokens(dialgraph, serve, write, tmp_path)
     assert "https://x.example/answer/twilio/agent" in printed
     assert "menu -> bye: keypad edge 0 (key 1)" in printed
     assert not any(token in printed for token in tokens.values())
-
-
-def test_stopping_the_worker_saves_its_live_calls(serve, write):
-    tokens = {"DIALGRAPH_API_TOKEN": "a-token", "DIALGRAPH_STREAM_TOKEN": "s-token"}
-    server = serve(write(MENU), **tokens)
-    with connect(stream_url(server.url, "twilio", "agent"), proxy=None) as socket:
-        socket.send(Twilio("CA1").opening({"token": "s-token"})[1], text=True)
-        socket.recv()
-        server.terminate()
-        assert server.wait(20) == 0
-    url = f"{serve('agent.json', **tokens).url}/v1/call/CA1"
-    response = httpx.get(url, headers={"Authorization": "Bearer a-token"}, trust_env=False)
-    assert response.json()["end_reason"] == "worker_stopped"
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ async def worker(settings, agents, catalogue, silero):
     async with warmed_up(kits, catalogue), running(settings, kits, silero) as worker:
         yield worker
     # Whatever a test has put its calls through, they replay.
-    with closing(Store(settings.data_dir)) as store:
+    with closing(Store(settings.data_dir, settings.store)) as store:
         for recording in store.recordings(store.ids(Filter())):
             if recording.result["end_reason"] != "internal_error":  # By now the planted bug is gone.
                 assert (recording.problem, rerun(recording).difference) == ("", "")
@@ -112,8 +112,8 @@ class Wire:
 
 @pytest.fixture
 async def dial(worker):
-    async def dial(agent="menu", query="", call_id=None, parameters=None, start=True, **options):
-        url = stream_url(worker.local_url, "twilio", agent) + query
+    async def dial(agent="menu", query="", call_id=None, parameters=None, start=True, at=worker, **options):
+        url = stream_url(at.local_url, "twilio", agent) + query
         wire = Wire(
             await stack.enter_async_context(connect(url, proxy=None, close_timeout=0.2, **options)), call_id
         )
@@ -136,3 +136,9 @@ def result(api):
         return response.json()
 
     return result
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.01)

@@ -4,10 +4,10 @@ import time
 from dataclasses import replace
 
 import pytest
-from prometheus_client import CollectorRegistry
 from websockets.exceptions import InvalidStatus
 
 from tests.server.test_access import FORM, answer, parameters
+from worker.metrics import Metrics
 from worker.open_files import SPARE, raise_open_file_limit
 from worker.runtime import strain
 from worker.runtime.strain import Strain
@@ -56,7 +56,7 @@ async def test_streams_that_connect_together_cannot_overshoot(dial, worker):
 )
 async def test_strain_turns_calls_away_until_it_passes(monkeypatch, trouble, cause):
     monkeypatch.setattr(strain, "SAMPLE_SECONDS", 0.01)
-    gauge = Strain(CollectorRegistry())
+    gauge = Strain(Metrics())
     watching = asyncio.create_task(gauge.watch())
     async with asyncio.timeout(10):
         while cause not in (gauge.excess(100) or ""):

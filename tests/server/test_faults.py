@@ -7,7 +7,8 @@ from contextlib import suppress
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from worker.server import socket, stream
+from worker import hosting
+from worker.server import bodies, socket, stream
 
 
 @pytest.fixture(autouse=True)
@@ -117,3 +118,29 @@ async def test_a_peer_that_stops_reading(dial, result, monkeypatch):
             await wire.press("9")
             await asyncio.sleep(0)
     assert "stopped reading" in (await result("CA1"))["warnings"][-1]
+
+
+GET = b"GET /healthz HTTP/1.1\r\n"
+
+
+@pytest.mark.parametrize(
+    ("pieces", "answer"),
+    [
+        ([], b""),
+        ([GET], b""),
+        ([GET + b"\r\n", GET], b"200 OK"),
+        ([GET + b"X: ", *[b"x" * 40_000] * 2], b"head is over the limit"),
+        ([b"POST /answer/twilio/menu HTTP/1.1\r\nContent-Length: 9\r\n\r\n"], b"did not come within"),
+    ],
+    ids=["nothing", "half", "half-a-second-request", "huge", "no-body"],
+)
+async def test_a_request_that_never_ends_is_cut_off(api, monkeypatch, pieces, answer):
+    monkeypatch.setattr(hosting, "HEAD_SECONDS", 0.5)
+    monkeypatch.setattr(bodies, "BODY_SECONDS", 0.2)
+    reader, writer = await asyncio.open_connection(api.base_url.host, api.base_url.port)
+    heard = b""
+    for piece in pieces:
+        writer.write(piece)
+        heard += await reader.read(999) if piece.endswith(b"\r\n\r\n") else b""
+    assert answer in heard + await asyncio.wait_for(reader.read(), 4)
+    writer.close()

@@ -1,6 +1,8 @@
 """The commands that run a worker, and that get one ready."""
 
 import os
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +23,11 @@ def serve(
     port: o.Port = 8765,
     public_url: o.PublicUrl = "",
     max_calls: o.MaxCalls = 0,
+    processes: o.Processes = 1,
+    drain_seconds: o.DrainSeconds = 660,
+    log_format: o.LogFormat = None,
     data_dir: o.DataDir = o.DATA_DIR,
+    store: o.Store = "",
     record_audio: o.RecordAudio = False,
     keep_days: o.KeepDays = 0,
     audio_cache: o.AudioCache = o.AUDIO_CACHE,
@@ -38,27 +44,32 @@ def serve(
     webhook_token: o.WebhookToken = "",
 ) -> None:
     """Take calls."""
-    from worker.cli import serve, validate
+    from worker.cli.serve import Service
     from worker.server.settings import Settings
     from worker.services.catalogue import Catalogue
 
-    tokens = api_token, stream_token, os.environ | {"DIALGRAPH_TWILIO_AUTH_TOKEN": twilio_auth_token}
     settings = Settings(
-        host,
-        port,
-        data_dir,
-        *tokens,
-        public_url,
-        max_calls,
-        record_audio,
-        keep_days,
-        from_number,
-        mqtt,
-        mqtt_ca,
-        webhook_token,
+        host=host,
+        port=port,
+        data_dir=data_dir,
+        api_token=api_token,
+        stream_token=stream_token,
+        carrier_variables=os.environ | {"DIALGRAPH_TWILIO_AUTH_TOKEN": twilio_auth_token},
+        public_url=public_url,
+        max_calls=max_calls,
+        record_audio=record_audio,
+        keep_days=keep_days,
+        from_number=from_number,
+        mqtt=mqtt,
+        mqtt_ca=mqtt_ca,
+        webhook_token=webhook_token,
+        store=store,
+        processes=processes,
+        drain_seconds=drain_seconds,
     )
-    catalogue = Catalogue(model_dir, audio_cache, voice, speech == "local", model, data_dir)
-    serve.run(settings, validate.load_agents(graphs or [o.EXAMPLES]), catalogue)
+    new_catalogue = partial(Catalogue, model_dir, audio_cache, voice, speech == "local", model, data_dir)
+    json_logs = log_format == "json" if log_format else not sys.stderr.isatty()
+    raise typer.Exit(Service(settings, graphs or [o.EXAMPLES], new_catalogue, json_logs).run())
 
 
 @app.command()

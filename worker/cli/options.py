@@ -19,6 +19,11 @@ class SpeechChoice(StrEnum):
     local = "local"
 
 
+class LogChoice(StrEnum):
+    json = "json"
+    text = "text"
+
+
 class Example(StrEnum):
     bank_menu = "bank_menu"
     payment_reminder = "payment_reminder"
@@ -60,6 +65,14 @@ PublicUrl = Annotated[str, _setting("public-url", "Where carriers reach us.", ca
 MaxCalls = Annotated[
     int, _setting("max-calls", "Refuse calls past this many. With 0, only load decides.", min=0)
 ]
+Processes = Annotated[
+    int, _setting("processes", "How many share the port: one for each core.", min=1, max=256)
+]
+DrainSeconds = Annotated[float, _setting("drain-seconds", "How long live calls get after SIGTERM.", min=0)]
+LogFormat = Annotated[
+    LogChoice | None, _setting("log-format", "By default, text on a terminal and else json.")
+]
+Store = Annotated[str, _setting("store", "postgresql://USER:PASSWORD@HOST/DATABASE, in place of SQLite.")]
 DataDir = Annotated[Path, _setting("data-dir", "The folder for calls and generated tokens.")]
 RecordAudio = Annotated[bool, _setting("record-audio", "Record both sides' audio. Callers must consent.")]
 KeepDays = Annotated[float, _setting("keep-days", "Delete calls older than this. 0 keeps them all.", min=0)]

@@ -68,6 +68,7 @@ def _filters(
     end_reason: Annotated[str | None, typer.Option(help="Such as silence, worker_lost or live.")] = None,
     node: Annotated[str | None, typer.Option(help="Only calls that entered this node.")] = None,
     data_dir: o.DataDir = o.DATA_DIR,
+    store: o.Store = "",
 ) -> None:
     """The options that `_selecting` adds."""
 
@@ -77,7 +78,7 @@ def _selecting(command: Callable[..., bool | None]) -> Callable[..., None]:
     own, shared = inspect.signature(command).parameters, inspect.signature(_filters).parameters
 
     @wraps(command, assigned=("__name__", "__doc__"))
-    def run(data_dir: Path, **given: Any) -> None:
+    def run(data_dir: Path, store: str, **given: Any) -> None:
         from worker.cli.selection import Selection
         from worker.records.search import Filter
 
@@ -85,7 +86,7 @@ def _selecting(command: Callable[..., bool | None]) -> Callable[..., None]:
         names = given.get("run_ids") or []
         if names and which != Filter():
             raise UserError("Name calls or filter them, but not both.")
-        selection = Selection(data_dir, names, which, given.get("limit") or None)
+        selection = Selection(data_dir, names, which, given.get("limit") or None, store)
         if command(selection, **given) is False or selection.problems:
             raise typer.Exit(1)
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from worker import UserError
 from worker.cli.timeline import printable
 from worker.records import portable, search
 from worker.records.recording import Recording
+from worker.records.roll import Roll
 from worker.records.search import Filter
 from worker.records.store import FILE_NAME, Store, StoreError
 
@@ -20,17 +21,19 @@ class Selection:
     names: list[str]
     which: Filter
     limit: int | None = None
+    store_url: str = field(default="", repr=False)
     problems: int = 0
 
     @cached_property
     def store(self) -> Store:
-        if not (self.data_dir / FILE_NAME).exists():
+        if not (self.store_url or (self.data_dir / FILE_NAME).exists()):
             raise UserError(
-                f"There are no calls in {self.data_dir}. Give --data-dir as it was given to serve."
+                f"There are no calls in {self.data_dir}. Give --data-dir or --store as it was given to serve."
             )
-        store = Store(self.data_dir)
+        store = Store(self.data_dir, self.store_url)
         try:
-            store.settle_lost()
+            while Roll(store).settle_lost():
+                pass
         except StoreError as error:
             print(f"The calls of a worker that died may show as live. {error}", file=sys.stderr)
         return store
@@ -38,7 +41,7 @@ class Selection:
     def ids(self, name: str | None = None) -> list[int]:
         ids = self.store.ids(self.which if name is None else replace(self.which, run_id=name), self.limit)
         if name is not None and not ids:
-            raise UserError(f"There is no file {name!r}, and no call with that run_id in {self.data_dir}.")
+            raise UserError(f"There is no file {name!r}, and no call with that run_id in {self.store.name}.")
         return ids
 
     def recordings(self, audio: bool = False, log: bool = True) -> Iterator[Recording]:

@@ -1,18 +1,21 @@
 """`dialgraph stand-ins`."""
 
+import asyncio
 import re
+import signal
 
 import uvloop
 
 from worker import UserError
-from worker.cli.signals import stop_signal
 from worker.standins.behaviour import FAULTS, STAGES, Behaviour
 from worker.standins.run import standing_in
 
 
 def run(port: int, delays: list[str], faults: list[str], behaviour: Behaviour) -> None:
     async def serve() -> None:
-        stop = stop_signal()
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with standing_in(behaviour, port) as variables:
             print("export", *(f"{name}={value}" for name, value in variables.items()), flush=True)
             await stop.wait()

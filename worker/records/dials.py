@@ -1,14 +1,13 @@
 """Calls that we have asked a carrier to place, until they connect or come to nothing. Every method blocks."""
 
-import hashlib
 import json
 from typing import Any
 
 import sqlalchemy as sql
 
-from worker.records import tables
+from worker.records.database import insert_new
 from worker.records.store import Store
-from worker.records.tables import dials, webhooks
+from worker.records.tables import dials
 
 QUEUED, UNCONFIRMED, CONNECTED, UNANSWERED = "queued", "unconfirmed", "connected", "unanswered"
 # How long a dial may go with no word from the carrier. One that it accepted may be far back in a queue.
@@ -25,7 +24,7 @@ class Dials:
         """Returns the dial that has its key: this one, unless there was one before."""
         with self._store.transaction(writes=True) as db:
             db.execute(
-                tables.insert_new(dials).values(
+                insert_new(db, dials).values(
                     dial | {"status": UNCONFIRMED, "variables": json.dumps(dial["variables"])}
                 )
             )
@@ -58,10 +57,3 @@ class Dials:
         )
         with self._store.transaction() as db:
             return list(db.scalars(sql.select(dials.c.run_id).where(sql.or_(*late)).limit(100)))
-
-
-def is_new_webhook(store: Store, fingerprint: str) -> bool:
-    """Twilio's and Plivo's signatures never expire, so each is remembered for good."""
-    digest = hashlib.sha256(fingerprint.encode(errors="replace")).digest()[:16]
-    with store.transaction(writes=True) as db:
-        return bool(db.execute(tables.insert_new(webhooks).values(digest=digest)).rowcount)

@@ -1,12 +1,9 @@
-"""Calls on disk. Every method blocks, so a worker uses them from a thread."""
+"""Calls, in SQLite or PostgreSQL. Every method blocks, so a worker uses them from a thread."""
 
-import fcntl
 import json
-import os
-import time
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,10 +12,12 @@ import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError
 
 from worker import UserError
+from worker.records import database
 from worker.records import tables as t
+from worker.records.database import insert_new
 from worker.records.recording import FORMAT_VERSION, Header, Recording, Result, Sound, decode_header
-from worker.records.rerun import INTERNAL_ERROR, WORKER_LOST, rerun
-from worker.records.search import LIVE, Filter
+from worker.records.rerun import INTERNAL_ERROR, WORKER_LOST
+from worker.records.search import Filter
 
 FILE_NAME = "calls.sqlite"
 CALLS_A_TRANSACTION = 200
@@ -39,42 +38,44 @@ class Batch:
     pieces: list[Row] = field(default_factory=list)
     sounds: list[Row] = field(default_factory=list)
     ended: list[tuple[int, Result, bytes]] = field(default_factory=list)  # With the whole log.
+    worker: Row = field(default_factory=dict)  # Its row, as of this batch.
 
 
 class Store:
-    def __init__(self, data_dir: Path) -> None:
-        self._data_dir, self._engine = data_dir, t.connect(data_dir / FILE_NAME)
+    def __init__(self, data_dir: Path, url: str = "") -> None:
+        path, self.folder = data_dir / FILE_NAME, None if url else data_dir
+        self._engine = database.postgresql_engine(url) if url else database.sqlite_engine(path)
+        self.name = str(self._engine.url.set(drivername="postgresql", query={}) if url else path)
+        try:
+            if (version := self._format()) != t.FORMAT_VERSION:
+                raise UserError(
+                    f"{self.name} is in format {version}, from a newer Dialgraph. Upgrade to open it."
+                )
+        except UserError:
+            self.close()
+            raise
 
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator[sql.Connection]:
         try:
-            with (
-                self._engine.connect() as db,
-                db.execution_options(begin="BEGIN" + " IMMEDIATE" * writes).begin(),
-            ):
+            with self._engine.begin() as db:
+                database.begin(db, writes)
                 yield db
-        except DBAPIError as error:
-            raise StoreError(f"Cannot use the store {self._data_dir / FILE_NAME}: {error.orig}.") from error
+        except (DBAPIError, sql.exc.TimeoutError) as error:
+            cause = str(getattr(error, "orig", "it is too busy")).partition("\n")[0]
+            raise StoreError(f"Cannot use the store {self.name}: {cause}.") from error
 
     def close(self) -> None:
         self._engine.dispose()
 
-    @contextmanager
-    def working(self) -> Iterator[int]:
-        """A new worker's number. It holds a lock, which the kernel lets go of however the worker dies."""
-        with self.transaction(writes=True) as db:
-            number: int = db.scalar(
-                t.workers.insert().values(started_at=time.time()).returning(t.workers.c.id)
-            )
-        with ExitStack() as stack:
-            stack.callback(os.close, lock := os.open(path := self._lock_path(number), os.O_CREAT, 0o600))
-            stack.callback(path.unlink, missing_ok=True)
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield number
-
     def write(self, batch: Batch) -> None:
+        """Safe to repeat, since a connection can be lost after the commit and before the answer."""
         with self.transaction(writes=True) as db:
-            _write(db, batch)
+            if row := batch.worker:
+                is_new = (t.workers.c.id == row["id"]) & (t.workers.c.batches < row["batches"])
+                if not db.execute(t.workers.update().where(is_new).values(row)).rowcount:
+                    return
+            write(db, batch)
 
     def ids(self, which: Filter, limit: int | None = None) -> list[int]:
         """Of the newest calls that match, oldest first."""
@@ -84,7 +85,7 @@ class Store:
     def recordings(self, ids: list[int], audio: bool = False, log: bool = True) -> Iterator[Recording]:
         for group in _groups(ids, 1 if audio else CALLS_A_TRANSACTION):
             with self.transaction() as db:
-                found = _read(db, group, audio, log)
+                found = read(db, group, audio, log)
             yield from (found[id] for id in group if id in found)
 
     def delete(self, ids: list[int]) -> None:
@@ -102,45 +103,29 @@ class Store:
                     db.execute(column.table.delete().where(column.in_(group)))
 
     def scrub(self) -> bool:
-        """Empties the write-ahead log, which has copies of what was deleted. Returns whether it could."""
-        with self._engine.connect() as db:
-            return (
-                not db.execution_options(begin="").exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
-            )
+        return database.scrub(self._engine)
 
-    def settle_lost(self, limit: int | None = None) -> int:
-        """Gives a result to the calls of workers that have died. Returns how many there were."""
-        live = self.ids(Filter(end_reason=LIVE))
-        dead = set(filter(self._is_dead, {id >> t.CALL_BITS for id in live}))
-        lost = [id for id in live if id >> t.CALL_BITS in dead][:limit]
-        for group in _groups(lost, 20):
-            with self.transaction(writes=True) as db:
-                unfinished = {id: found for id, found in _read(db, group).items() if not found.result}
-                _write(
-                    db, Batch(ended=[(id, _lost(found), _pieces(db, id)) for id, found in unfinished.items()])
-                )
-        return len(lost)
-
-    def _lock_path(self, worker: int) -> Path:
-        return self._data_dir / f"worker-{worker}.lock"
-
-    def _is_dead(self, worker: int) -> bool:
-        try:
-            with (path := self._lock_path(worker)).open() as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            path.unlink()
-        except BlockingIOError:
-            return False
-        except FileNotFoundError:
-            pass
-        return True
+    def _format(self) -> int:
+        """Makes the tables, if there are none. It fails on a database that has others by their names."""
+        for writes in (False, True):
+            with self.transaction(writes) as db:
+                if writes:
+                    database.take_turns(db)
+                if sql.inspect(db).has_table(t.format.name):
+                    return int(db.scalar(sql.select(t.format.c.version)) or 0)
+                if writes:
+                    t.format.metadata.create_all(db, checkfirst=False)
+                    db.execute(t.format.insert().values(version=t.FORMAT_VERSION))
+        return t.FORMAT_VERSION
 
 
 def _groups(ids: list[int], size: int) -> Iterator[list[int]]:
     return (ids[start : start + size] for start in range(0, len(ids), size))
 
 
-def _write(db: sql.Connection, batch: Batch) -> None:
+def write(db: sql.Connection, batch: Batch) -> None:
+    """A call's own result replaces the one that it got when its worker was taken for dead."""
+
     def run(statement: Any, rows: list[Row]) -> None:
         if rows:
             db.execute(statement, rows)
@@ -151,36 +136,38 @@ def _write(db: sql.Connection, batch: Batch) -> None:
         return row["id"]
 
     routes: dict[int, Row] = {}
-    run(t.insert_new(t.graphs), [{"version": v, "document": graph} for v, graph in batch.graphs.items()])
-    run(t.calls.insert(), [row | {"route": route_id(row["agent"], None, [])} for row in batch.started])
+    run(insert_new(db, t.calls), [row | {"route": route_id(row["agent"], None, [])} for row in batch.started])
     run(
-        t.outbox.insert(),
+        insert_new(db, t.outbox),
         [{"call": row["id"], "target": to} for row in batch.started for to in row.get("targets", ())],
     )
     run(t.pieces.insert(), batch.pieces)
     run(t.sounds.insert(), batch.sounds)
-    endings, records = [], []
-    for id, result, lines in batch.ended:
-        route = route_id(result["agent"], result["end_reason"], result["node_path"])
-        endings.append({"call": id, "route": route, "seconds": result["timings"]["duration_seconds"]})
-        packed = zlib.compress(json.dumps(result).encode(), 1)
-        records.append({"call": id, "result": packed, "lines": zlib.compress(lines, 1)})
-    run(_END_CALL, endings)
-    run(t.records.insert(), records)
-    run(t.insert_new(t.routes), list(routes.values()))
-    if records:
+    for start in range(0, len(batch.ended), CALLS_A_TRANSACTION):
+        endings, records = [], []
+        for id, result, lines in batch.ended[start : start + CALLS_A_TRANSACTION]:
+            route = route_id(result["agent"], result["end_reason"], result["node_path"])
+            endings.append({"call": id, "route": route, "seconds": result["timings"]["duration_seconds"]})
+            packed = zlib.compress(json.dumps(result).encode(), 1)
+            records.append({"call": id, "result": packed, "lines": zlib.compress(lines, 1)})
         ids = [row["call"] for row in records]
-        db.execute(t.pieces.delete().where(t.pieces.c.call.in_(ids)))
-        db.execute(t.outbox.update().where(t.outbox.c.call.in_(ids)).values(due_at=0))
+        for table in (t.pieces, t.records):
+            db.execute(table.delete().where(table.c.call.in_(ids)))
+        run(_END_CALL, endings)
+        run(t.records.insert(), records)
+        db.execute(t.outbox.update().where(t.outbox.c.call.in_(ids)).values(due_at=0, tries=0))
+    # Other workers write these very rows, so they come last and in order, and nobody deadlocks.
+    run(insert_new(db, t.graphs), [{"version": v, "document": g} for v, g in sorted(batch.graphs.items())])
+    run(insert_new(db, t.routes), [routes[id] for id in sorted(routes)])
 
 
-def _pieces(db: sql.Connection, id: int) -> bytes:
+def pieces_of(db: sql.Connection, id: int) -> bytes:
     return b"".join(
         db.scalars(sql.select(t.pieces.c.lines).where(t.pieces.c.call == id).order_by(t.pieces.c.id))
     )
 
 
-def _read(db: sql.Connection, ids: list[int], audio: bool = False, log: bool = True) -> dict[int, Recording]:
+def read(db: sql.Connection, ids: list[int], audio: bool = False, log: bool = True) -> dict[int, Recording]:
     query = sql.select(t.calls, t.routes.c.agent, t.records.c.result, t.records.c.lines).where(
         t.calls.c.id.in_(ids)
     )
@@ -194,7 +181,7 @@ def _read(db: sql.Connection, ids: list[int], audio: bool = False, log: bool = T
         recording = found[row.id] = Recording(header, graphs.get(row.graph, ""))
         try:
             recording.result = row.result and json.loads(zlib.decompress(row.result))
-            lines = (zlib.decompress(row.lines) if row.result else _pieces(db, row.id)).splitlines()
+            lines = (zlib.decompress(row.lines) if row.result else pieces_of(db, row.id)).splitlines()
             recording.header = decode_header(lines[0]) if lines else header
         except (zlib.error, ValueError) as error:
             recording.problem, lines = f"it is damaged ({error})", []
@@ -215,8 +202,3 @@ def _shortfall(recording: Recording) -> str:
     if is_whole or recording.has_ending:
         return ""
     return f"the worker could not keep its log past {entries[-1].at if entries else 0:.1f} s"
-
-
-def _lost(recording: Recording) -> Result:
-    (session := rerun(recording).session).abort(WORKER_LOST)
-    return session.result()

@@ -1,27 +1,40 @@
-"""The store's tables, and opening it."""
+"""The store's tables."""
 
 import hashlib
 import json
 import re
-import sqlite3
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table, Text
-from sqlalchemy.exc import DBAPIError
-
-from worker import UserError
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table
 
 FORMAT_VERSION = 1
 # A call's id is its worker's number and then a count, so making one needs no trip to the store.
 CALL_BITS = 32
 
+MAX_NUMBER_CHARACTERS = 256  # PostgreSQL cannot index long text.
+
+
+class Text(sql.TypeDecorator[str]):
+    """A caller's NUL, which PostgreSQL refuses, would otherwise hold up everyone's batch."""
+
+    impl, cache_ok = sql.Text, True
+
+    def process_bind_param(self, value: str | None, _: Any) -> str | None:
+        return value and value.encode(errors="replace").replace(b"\0", b"\\0").decode()
+
+
 _Id = BigInteger().with_variant(Integer, "sqlite")
 _metadata = sql.MetaData()
-_format = Table("format", _metadata, Column("version", Integer, primary_key=True))
+format = Table("format", _metadata, Column("version", Integer, primary_key=True, autoincrement=False))
 
-workers = Table("workers", _metadata, Column("id", Integer, primary_key=True), Column("started_at", Double))
+workers = Table(
+    "workers",
+    _metadata,
+    Column("id", Integer, primary_key=True),
+    Column("batches", BigInteger, nullable=False),  # How many it has written.
+    Column("census", Text),  # Where its live calls are. Null when every call of its has a result here.
+)
 graphs = Table("graphs", _metadata, Column("version", Text, primary_key=True), Column("document", Text))
 # Calls that went the same way share a route. There are few, which keeps any mix of filters quick.
 routes = Table(
@@ -93,7 +106,8 @@ outbox = Table(
     Column("tries", Integer, nullable=False, default=0),
     Index("outbox_by_time", "target", "due_at"),
 )
-webhooks = Table("webhooks", _metadata, Column("digest", LargeBinary, primary_key=True))
+# Webhooks and tickets that have been used.
+spent = Table("spent", _metadata, Column("digest", LargeBinary, primary_key=True))
 
 
 def route(agent: str, end_reason: str | None, path: list[str]) -> dict[str, Any]:
@@ -104,41 +118,5 @@ def route(agent: str, end_reason: str | None, path: list[str]) -> dict[str, Any]
 
 def number(written: Any) -> str | None:
     """A phone number without its spacing. A SIP or client address stays as it is."""
-    text = "" if written is None else str(written).strip()
+    text = "" if written is None else str(written).strip()[:MAX_NUMBER_CHARACTERS]
     return (re.sub(r"[-(). ]", "", text) if re.fullmatch(r"[-+(). \d]+", text) else text) or None
-
-
-def insert_new(table: Table) -> sql.Insert:
-    return table.insert().prefix_with("OR IGNORE")
-
-
-def connect(path: Path) -> sql.Engine:
-    if not path.exists():
-        path.touch(0o600)
-    engine = sql.create_engine(sql.URL.create("sqlite", database=str(path)), hide_parameters=True)
-    sql.event.listen(engine, "connect", _configure)
-    # Left to itself, the driver would give each read a snapshot of its own.
-    sql.event.listen(
-        engine, "begin", lambda db: db.exec_driver_sql(db.get_execution_options().get("begin", "BEGIN"))
-    )
-    try:
-        with engine.connect() as db:
-            version = (
-                db.scalar(sql.select(_format.c.version)) if sql.inspect(db).has_table("format") else None
-            )
-        if version is None:
-            with engine.execution_options(begin="BEGIN IMMEDIATE").begin() as db:  # Workers take turns.
-                _metadata.create_all(db)
-                db.execute(insert_new(_format).values(version=FORMAT_VERSION))
-    except DBAPIError as error:
-        raise UserError(f"Cannot open the store {path}: {error.orig}.") from error
-    if version not in (None, FORMAT_VERSION):
-        raise UserError(f"{path} is in format {version}, from a newer Dialgraph. Upgrade to open it.")
-    return engine
-
-
-def _configure(db: sqlite3.Connection, _: Any) -> None:
-    db.isolation_level = None
-    # Each commit reaches the disk, and what is deleted is overwritten.
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON", "journal_size_limit=67108864"):
-        db.execute(f"PRAGMA {pragma}")

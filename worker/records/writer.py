@@ -1,41 +1,44 @@
 """Takes every live call's log to the store, a few times a second and off the event loop.
 
-Whatever the disk has not yet taken stays in memory, so a slow or full one costs a call nothing.
+Whatever the store has not yet taken stays in memory, so a slow, full or absent one costs a call nothing.
 """
 
 import asyncio
+import json
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Literal
 
-from prometheus_client import CollectorRegistry, Counter, Gauge
-
-from worker import UserError
 from worker.call.session import Session
 from worker.graph.agent import Agent
+from worker.metrics import Metrics
 from worker.records import tables
 from worker.records.recorder import Recorder
-from worker.records.recording import Result, Sound, caller_number
+from worker.records.recording import Recording, Result, Sound, caller_number, decode_header
 from worker.records.redaction import Redactor
 from worker.records.rerun import result_of
-from worker.records.search import LIVE, Filter, summaries
+from worker.records.roll import Census, Roll
+from worker.records.search import Filter, summaries
 from worker.records.store import Batch, Row, Store, StoreError
 
 log = logging.getLogger(__name__)
 
-BATCH_SECONDS, RETRY_SECONDS, TIDY_SECONDS = 0.5, 2.0, 10.0
+BATCH_SECONDS, RETRY_SECONDS = 0.5, 1.0
 SLOW_SECONDS, COMPLAIN_SECONDS = 2.0, 10.0
-CALLS_A_BATCH, CALLS_A_TIDY = 4000, 100
+CALLS_A_BATCH = 4000
 # Past this, new audio and the logs of calls that end are dropped. Results never are.
 MAX_UNSAVED_BYTES = 256_000_000
 
 
 @dataclass(slots=True, eq=False)
 class _Call:
+    session: Session
+    redactor: Redactor
     recorder: Recorder
     row: Row
     clock: Callable[[], float]
@@ -52,40 +55,40 @@ class _Call:
 _Taken = tuple[_Call, int, int, bool]
 
 
+class UnsavedError(Exception):
+    """The worker had to stop while the store was away."""
+
+    def __init__(self, recordings: list[Recording]) -> None:
+        self.recordings = recordings
+
+
 class Writer:
     def __init__(
         self,
         store: Store,
-        agents: list[Agent],
+        agents: Iterable[Agent],
         record_audio: bool,
-        keep_days: float,
-        targets: Callable[[str], list[str]] = lambda agent: [],
+        metrics: Metrics,
+        targets: Callable[[Agent], list[str]] = lambda agent: [],
     ) -> None:
         """`targets` says where an agent's results are owed."""
-        self._targets = targets
-        self.store, self._record_audio, self._keep_days = store, record_audio, keep_days
-        self.redactors = {agent: Redactor(agent) for agent in agents}
+        self.store, self._record_audio, self._metrics, self._targets = store, record_audio, metrics, targets
+        self.redactors = {agent: Redactor(agent) for agent in agents}  # Of those that take new calls.
+        self.give_up_at = 0.0  # Until when closing waits for a store that is away.
+        self._roll, self._versions = Roll(store), set[str]()
         self._unsaved: dict[Recorder, _Call] = {}
         self._unsaved_bytes = 0
+        self._pending: tuple[Batch, list[_Taken], float] | None = None
         self._caught_up_at = self._complained_at = time.monotonic()
-        self._tidy_at = 0.0
         self._closing = asyncio.Event()
-        self.metrics = metrics = CollectorRegistry()
-        self._errors = Counter("dialgraph_store_errors", "Writes that failed", registry=metrics)
-        self._dropped = Counter(
-            "dialgraph_dropped_bytes", "Audio and logs that were not kept", registry=metrics
-        )
-        Gauge("dialgraph_unsaved_seconds", "How far the store is behind", registry=metrics).set_function(
-            lambda: time.monotonic() - self._caught_up_at
-        )
+        behind = lambda: time.monotonic() - self._caught_up_at  # noqa: E731
+        metrics.gauge("dialgraph_unsaved_seconds", "How far the store is behind", behind, worst=True)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Leaving the block saves what is left."""
-        with self.store.working() as number:
-            self._ids = count(number << tables.CALL_BITS)
-            self.store.write(Batch(graphs={each.version: each.graph for each in self.redactors.values()}))
-            self.store.settle_lost()
+        with self._roll.joined() as self._number:
+            self._ids, self._batches = count(self._number << tables.CALL_BITS), count(1)
             task = asyncio.create_task(self._keep_up())
             try:
                 yield
@@ -98,8 +101,8 @@ class Writer:
         row: Row = {"id": next(self._ids), "run_id": session.run_id, "agent": session.agent.name}
         number = tables.number(caller_number(session.parameters))
         row |= {"started_at": session.started_at, "number": number, "graph": redactor.version}
-        row["targets"] = self._targets(session.agent.name)
-        self._unsaved[recorder] = _Call(recorder, row, clock)
+        row["targets"] = self._targets(session.agent)
+        self._unsaved[recorder] = _Call(session, redactor, recorder, row, clock)
         return recorder
 
     def end(self, recorder: Recorder, result: Result) -> None:
@@ -120,6 +123,14 @@ class Writer:
             "ended" if self._unsaved_result(run_id) else await asyncio.to_thread(self._stored_state, run_id)
         )
 
+    async def census(self) -> Census:
+        """Of every worker on the store."""
+        return self._own_census() + await asyncio.to_thread(self._roll.census, self._number)
+
+    def _own_census(self) -> Census:
+        live = (call.session for call in self._unsaved.values() if not call.result)
+        return Counter((session.agent.name, session.step.node.id) for session in live)
+
     def _unsaved_result(self, run_id: str) -> Result | None:
         results = (call.result for call in reversed(self._unsaved.values()) if call.result)
         return next((result for result in results if result["run_id"] == run_id), None)
@@ -137,7 +148,7 @@ class Writer:
         if room := self._unsaved_bytes + size <= MAX_UNSAVED_BYTES:
             self._unsaved_bytes += size
         else:
-            self._dropped.inc(size)
+            self._metrics.dropped_bytes.inc(size)
         return room
 
     def _take_sounds(self, call: _Call, last: bool = False) -> None:
@@ -147,7 +158,7 @@ class Writer:
             ]
 
     async def _keep_up(self) -> None:
-        saving: asyncio.Task[None] | None = None
+        saving: asyncio.Task[bool] | None = None
         while not self._closing.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._closing.wait(), BATCH_SECONDS)
@@ -158,55 +169,60 @@ class Writer:
             if (behind := time.monotonic() - self._caught_up_at) > SLOW_SECONDS + BATCH_SECONDS:
                 self._complain(behind)
             if not saving or saving.done():
-                saving = asyncio.create_task(self._save_and_tidy())
+                saving = asyncio.create_task(self._save())
         if saving:
             await saving
-        while left := sum(bool(call.result) for call in self._unsaved.values()):
-            if not await self._save():
-                raise UserError(f"{left} calls could not be saved. The log above says why.")
+        while ended := [call for call in self._unsaved.values() if call.result]:
+            if not await self._save() and time.monotonic() > self.give_up_at:
+                raise UnsavedError(list(map(_as_recording, ended)))
 
     def _complain(self, behind: float) -> None:
         if time.monotonic() > self._complained_at:
             self._complained_at = time.monotonic() + COMPLAIN_SECONDS
             fate = "is being dropped" if self._unsaved_bytes > 0.99 * MAX_UNSAVED_BYTES else "waits in memory"
-            log.error("The store is %.0f s behind, and what calls record %s. Check its disk.", behind, fate)
-
-    async def _save_and_tidy(self) -> None:
-        if not await self._save():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._closing.wait(), RETRY_SECONDS)
-        elif time.monotonic() > self._tidy_at:
-            try:
-                more = await asyncio.to_thread(self._tidy)
-            except (StoreError, OSError) as error:
-                log.error("Old and lost calls were not dealt with. %s", error)
-                more = False
-            self._tidy_at = time.monotonic() + (0 if more else TIDY_SECONDS)
+            log.error("The store is %.0f s behind, and what calls record %s.", behind, fate)
 
     async def _save(self) -> bool:
-        began, (batch, taken) = time.monotonic(), self._gather()
+        """A batch that fails is sent again as it is, so that the store can tell if it has it already."""
+        is_retry, self._pending = bool(self._pending), self._pending or (*self._gather(), time.monotonic())
+        batch, taken, gathered_at = self._pending
         try:
-            if taken:
+            if self._unsaved:  # Even with no news, since silence would look like death.
                 await asyncio.to_thread(self.store.write, batch)
         except StoreError as error:
-            self._errors.inc()
-            log.error("%d calls were not saved, and wait in memory. %s", len(taken), error)
+            self._metrics.store_errors.inc()
+            if not is_retry:
+                log.error("Calls wait in memory to be saved. %s", error)
+            await asyncio.sleep(RETRY_SECONDS)
             return False
+        if is_retry:
+            log.info("The store is back.")
+        self._versions.update(batch.graphs)
         self._forget(taken)
-        self._caught_up_at = began
+        self._pending, self._caught_up_at = None, gathered_at
         return True
 
     def _gather(self) -> tuple[Batch, list[_Taken]]:
         batch, taken = Batch(), []
         for call in islice((call for call in self._unsaved.values() if call.has_news), CALLS_A_BATCH):
             id, lines = call.row["id"], call.recorder.lines
-            batch.started += [call.row] if call.saved_bytes is None else []
+            # Again at the end, for a call that was taken for lost, and has been reported or deleted as such.
+            batch.started += [call.row] if call.saved_bytes is None or call.result else []
+            if call.redactor.version not in self._versions:
+                batch.graphs[call.redactor.version] = call.redactor.graph
             batch.sounds += [{"call": id, "side": s.side, "at": s.at, "audio": s.audio} for s in call.sounds]
             if call.result:
                 batch.ended.append((id, call.result, bytes(lines)))
             elif piece := lines[call.saved_bytes :]:
                 batch.pieces.append({"call": id, "lines": piece})
             taken.append((call, len(lines), len(call.sounds), bool(call.result)))
+        census = json.dumps([[*place, calls] for place, calls in self._own_census().items()])
+        is_idle = len(batch.ended) == len(self._unsaved)
+        batch.worker = {
+            "id": self._number,
+            "batches": next(self._batches),
+            "census": None if is_idle else census,
+        }
         return batch, taken
 
     def _forget(self, taken: list[_Taken]) -> None:
@@ -218,15 +234,9 @@ class Writer:
                 self._unsaved_bytes -= len(call.recorder.lines)
                 del self._unsaved[call.recorder]
 
-    def _tidy(self) -> bool:
-        """A little at a time, since the logs wait. Returns whether there is more to do."""
-        lost, old = self.store.settle_lost(CALLS_A_TIDY), []
-        if self._keep_days:
-            live = set(self.store.ids(Filter(end_reason=LIVE)))
-            expired = self.store.ids(
-                Filter(until=time.time() - self._keep_days * 86_400), CALLS_A_TIDY + len(live)
-            )
-            self.store.delete(old := [id for id in expired if id not in live][:CALLS_A_TIDY])
-            if old and not live:  # A busy worker soon overwrites those copies anyway.
-                self.store.scrub()
-        return CALLS_A_TIDY in (lost, len(old))
+
+def _as_recording(call: _Call) -> Recording:
+    header, *entries = bytes(call.recorder.lines).splitlines()
+    recording = Recording(decode_header(header), call.redactor.graph, result=call.result, sounds=call.sounds)
+    recording.add_entries(entries)
+    return recording

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from statistics import median
 
-from prometheus_client import CollectorRegistry, Histogram
+from worker.metrics import Metrics
 
 SAMPLE_SECONDS, SAMPLES = 0.1, 10
 MAX_LOOP_LAG_SECONDS, MAX_VAD_LAG_SECONDS, MAX_BUSY_SHARE = 0.01, 0.045, 0.87
@@ -17,20 +17,10 @@ SHARE_A_CALL = 0.0007
 # Calls last and lulls do not, so the number at which we were full stays the limit for a while.
 CEILING_SECONDS = 5.0
 
-_BOUNDS = [ms / 1000 for ms in (1, 2, 5, 10, 15, 20, 25, 30, 35, 40, 50, 60, 80, 100, 200, 500, 1000, 5000)]
-
 
 class Strain:
-    def __init__(self, registry: CollectorRegistry) -> None:
-        self._loop_lag = Histogram(
-            "dialgraph_loop_lag_seconds", "How late timers run", buckets=_BOUNDS, registry=registry
-        )
-        self._vad_lag = Histogram(
-            "dialgraph_vad_lag_seconds",
-            "The longest wait in each batch of voice detection",
-            buckets=_BOUNDS,
-            registry=registry,
-        )
+    def __init__(self, metrics: Metrics) -> None:
+        self._loop_lag, self._vad_lag = metrics.loop_lag, metrics.vad_lag
         self._worst_vad_lag = self._vad_seconds = 0.0
         self._admitted = 0
         self._cause: str | None = None

@@ -7,6 +7,7 @@ import re
 import time
 import uuid
 from contextlib import suppress
+from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -56,7 +57,7 @@ class Dialler:
         self._switchboard, self._from_number = switchboard, from_number
         self._dials = dials.Dials(switchboard.writer.store)
         self._verdicts: TTLCache[str, bool] = TTLCache(10_000, 2 * LATE_VERDICT_SECONDS)
-        self._needs = {name: needs(kit.agent) for name, kit in switchboard.agents.items()}
+        self._needs = lru_cache(64)(needs)
         switchboard.on_outbound = self._follow
 
     async def place(self, asked: CallRequest, key: str | None) -> dict[str, Any]:
@@ -68,7 +69,7 @@ class Dialler:
             dial, variables, warnings = self._prepare(asked, kit.agent, account, run_id)
         except UserError as error:
             raise HTTPException(422, str(error)) from error
-        if cause := self._switchboard.full:
+        if cause := self._switchboard.admission.full:
             raise HTTPException(503, f"Nothing was dialled: {cause}.")
         digest = hashlib.sha256(
             repr(_sorted(asked.model_dump(exclude={"idempotency_key"}))).encode()
@@ -155,7 +156,7 @@ class Dialler:
         variables = given | numbers(caller, to, is_outbound=True)
         (lookup := Variables(agent, run_id, variables)).epoch_seconds = time.time()
         spoken, prompted = (
-            [n for n in names if fill(f"{{{n}}}", lookup.get)[1]] for names in self._needs[agent.name]
+            [n for n in names if fill(f"{{{n}}}", lookup.get)[1]] for names in self._needs(agent)
         )
         if spoken:
             raise UserError(

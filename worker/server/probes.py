@@ -1,13 +1,14 @@
 """What a load balancer and Prometheus ask for."""
 
 from fastapi import APIRouter, HTTPException, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
+from worker.metrics import Metrics
 from worker.server.access import bearer
-from worker.server.switchboard import Switchboard
+from worker.server.admission import Admission
 
 
-def routes(switchboard: Switchboard, api_token: str) -> APIRouter:
+def routes(admission: Admission, metrics: Metrics, api_token: str) -> APIRouter:
     router = APIRouter()
 
     @router.get("/healthz")
@@ -16,12 +17,12 @@ def routes(switchboard: Switchboard, api_token: str) -> APIRouter:
 
     @router.get("/readyz")
     async def ready() -> dict[str, str]:
-        if cause := switchboard.full:
+        if cause := admission.full:
             raise HTTPException(503, cause)
         return {"status": "ok"}
 
     @router.get("/metrics", dependencies=[bearer(api_token)])
-    async def metrics() -> Response:
-        return Response(generate_latest(switchboard.metrics), media_type=CONTENT_TYPE_LATEST)
+    async def figures() -> Response:
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     return router

@@ -14,6 +14,7 @@ import httpx2
 
 from worker.graph import templates
 from worker.graph.agent import Agent
+from worker.metrics import Metrics
 from worker.records.outbox import Letter, Outbox, due_targets
 from worker.records.store import Store, StoreError
 from worker.server.broker import Broker, call_topic
@@ -28,26 +29,27 @@ Send = Callable[[Letter], Awaitable[None]]
 
 
 class Postman:
-    def __init__(self, store: Store, agents: list[Agent], broker: Broker | None, secret: str) -> None:
-        self._store, self._broker, self._secret = store, broker, secret.encode()
+    def __init__(
+        self, store: Store, agents: list[Agent], broker: Broker | None, secret: str, metrics: Metrics
+    ) -> None:
+        self._store, self._broker, self._secret, self._metrics = store, broker, secret.encode(), metrics
         # One for each target, so a slow one delays no other.
         self._rounds: dict[str, asyncio.Task[None]] = {}
-        # A URL can hold a credential, so the store knows a webhook only by its agent.
-        self._urls = {
-            f"webhook {agent.name}": templates.fill_text(agent.graph.webhook_url, str, os.environ.get)
-            for agent in agents
-            if agent.graph.webhook_url
-        }
-        self._client = httpx2.AsyncClient(timeout=None, trust_env=False) if self._urls else None
+        self._urls: dict[str, str] = {}
+        self._client = httpx2.AsyncClient(timeout=None, trust_env=False)
+        for agent in agents:
+            self.serve(agent)
 
-    def targets(self, agent: str) -> list[str]:
-        targets = [MQTT] if self._broker else []
-        if (webhook := f"webhook {agent}") in self._urls:
-            targets.append(webhook)
-        return targets
+    def serve(self, agent: Agent) -> None:
+        """A URL can hold a credential, so the store knows a webhook only by its agent."""
+        if url := agent.graph.webhook_url:
+            self._urls[f"webhook {agent.name}"] = templates.fill_text(url, str, os.environ.get)
+
+    def targets(self, agent: Agent) -> list[str]:
+        return [MQTT] * bool(self._broker) + [f"webhook {agent.name}"] * bool(agent.graph.webhook_url)
 
     async def keep_delivering(self) -> None:
-        while self._urls or self._broker:
+        while True:
             await self._start_rounds()
             await asyncio.sleep(POLL_SECONDS)
 
@@ -62,15 +64,14 @@ class Postman:
     async def close(self) -> None:
         for task in self._rounds.values():
             task.cancel()
-        if self._client:
-            await self._client.aclose()
+        await self._client.aclose()
 
     async def _start_rounds(self) -> None:
         self._rounds = {target: task for target, task in self._rounds.items() if not task.done()}
         reachable = [*self._urls, *[MQTT] * bool(self._broker and self._broker.is_connected)]
         with suppress(StoreError):  # The writer reports it.
             idle = [target for target in reachable if target not in self._rounds]
-            for target in await asyncio.to_thread(due_targets, self._store, idle, time.time()):
+            for target in idle and await asyncio.to_thread(due_targets, self._store, idle, time.time()):
                 if target not in self._rounds:
                     self._rounds[target] = asyncio.create_task(self._go_round(target))
 
@@ -83,6 +84,8 @@ class Postman:
                 delivered = [letter for letter, fault in zip(letters, faults, strict=True) if not fault]
                 failed = [letter for letter, fault in zip(letters, faults, strict=True) if fault]
                 await asyncio.to_thread(outbox.settle, delivered, failed, time.time())
+                self._metrics.deliveries.labels("delivered").inc(len(delivered))
+                self._metrics.deliveries.labels("failed").inc(len(failed))
                 if failed:
                     log.warning("%d results will be sent again to %s: %s", len(failed), target, max(faults))
                     return
@@ -94,7 +97,6 @@ class Postman:
         )
 
     async def _post(self, url: str, letter: Letter) -> None:
-        assert self._client
         body, now = json.dumps(letter.result).encode(), int(time.time())
         signature = hmac.digest(self._secret, b"%d.%b" % (now, body), "sha256").hex()
         headers = {"Content-Type": "application/json", "Dialgraph-Signature": f"t={now},v1={signature}"}

@@ -23,6 +23,9 @@ class Settings:
     mqtt: str = field(default="", repr=False)
     mqtt_ca: Path | None = None
     webhook_token: str = field(default="", repr=False)
+    store: str = field(default="", repr=False)  # SQLite in the data folder, if blank.
+    processes: int = 1
+    drain_seconds: float = 0
 
     def with_tokens(self) -> "Settings":
         prepare_data_dir(self.data_dir)

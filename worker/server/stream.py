@@ -18,7 +18,7 @@ from worker.call.vocabulary import Disconnected, KeyPressed
 from worker.carriers.control import UnconfirmedError
 from worker.carriers.pacer import Pacer
 from worker.carriers.streams import CODECS
-from worker.carriers.wire import Complaint, Started, StreamError
+from worker.carriers.wire import Complaint, FullError, Started, StreamError
 from worker.credentials import credential, same
 from worker.runtime.live import LiveCall
 from worker.server.socket import Socket
@@ -54,9 +54,6 @@ class Stream(Socket):
         self._carrier, self._agent = match[1], unquote(match[2])
         if unknown := self._switchboard.unknown(self._carrier, self._agent):
             return HTTPStatus.NOT_FOUND, unknown
-        if not self._switchboard.reserved and (cause := self._switchboard.full):
-            self._switchboard.refused.inc()
-            return HTTPStatus.SERVICE_UNAVAILABLE, cause
         self._query = dict(parse_qsl(query, keep_blank_values=True))
         self._codec = CODECS[self._carrier](self._query)
         headers = (
@@ -66,7 +63,13 @@ class Stream(Socket):
         tokens = [self._query.get("token"), *map(credential, headers)]
         self._trusted = any(same(token, self._switchboard.stream_token) for token in tokens)
         # A proxy may have put its own credential in the header, with ours still to come in `start`.
-        return (HTTPStatus.FORBIDDEN, "wrong stream token") if tokens[0] and not self._trusted else None
+        if tokens[0] and not self._trusted:
+            return HTTPStatus.FORBIDDEN, "wrong stream token"
+        try:
+            self._switchboard.admission.greet(self, may_have_ticket=not self._trusted)
+        except FullError as error:
+            return HTTPStatus.SERVICE_UNAVAILABLE, str(error)
+        return None
 
     def on_message(self, data: bytes, is_binary: bool) -> None:
         received = data if is_binary and self._codec.is_binary else self._codec.receive(data)
@@ -114,6 +117,7 @@ class Stream(Socket):
             self._outlives_stream = False
             self._call.feed(Disconnected())
             self._call = None
+        self._switchboard.admission.arriving.pop(self, None)
         self._stop_timer()
         super().connection_lost(exc)
 

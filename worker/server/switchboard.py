@@ -10,9 +10,6 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from cachetools import TTLCache
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
-
 from worker import UserError
 from worker.audio.vad import Silero
 from worker.call.session import Session
@@ -21,22 +18,23 @@ from worker.carriers.accounts import accounts
 from worker.carriers.accounts.account import Request
 from worker.carriers.control import Control
 from worker.carriers.parameters import as_variables
-from worker.carriers.wire import FullError, Started, StreamError
+from worker.carriers.wire import Started, StreamError
 from worker.credentials import same
+from worker.metrics import Metrics
 from worker.records.recording import Result
 from worker.records.writer import Writer
 from worker.runtime.listener import Detector
 from worker.runtime.live import Line, LiveCall
-from worker.runtime.strain import Strain
-from worker.server.access import Tickets, without_credentials
+from worker.server.access import Replays, Tickets, without_credentials
+from worker.server.admission import Admission
 from worker.server.broker import Broker, call_topic
+from worker.server.processes import Seat
 from worker.server.settings import Settings
 from worker.services.catalogue import Kit
 
 log = logging.getLogger(__name__)
 
 MAX_RUN_ID_CHARACTERS = 256
-RESERVATION_SECONDS = 10
 CLOSING_SECONDS = 2.0
 
 
@@ -51,54 +49,30 @@ class Switchboard:
     def __init__(
         self,
         settings: Settings,
-        local_url: str,
+        seat: Seat,
         kits: list[Kit],
         vad: Silero,
         writer: Writer,
         broker: Broker | None,
+        metrics: Metrics,
     ) -> None:
         self.agents, self.writer = {kit.agent.name: kit for kit in kits}, writer
         self.stream_token, self.tickets = settings.stream_token, Tickets(settings.stream_token)
-        self.public_url, self.has_public_url = settings.public_url or local_url, bool(settings.public_url)
+        self.public_url, self.has_public_url = (
+            settings.public_url or seat.local_url,
+            bool(settings.public_url),
+        )
         self.accounts, self.control = accounts(settings.carrier_variables, self.stream_token), Control()
-        self._broker = broker
+        self._broker, self._metrics, self.replays = broker, metrics, Replays(writer.store)
         self.live: dict[str, LiveCall] = {}
-        self._max_calls = settings.max_calls
-        # A carrier can fail over when its webhook is refused, but not later, so a ticket keeps a place.
-        self.reserved: TTLCache[str, bool] = TTLCache(self._max_calls, RESERVATION_SECONDS)
+        self.admission = Admission(settings.max_calls, self.live, self.tickets, seat.tally, metrics)
         self._errands: set[asyncio.Task[None]] = set()
-        self.metrics = metrics = CollectorRegistry()
-        self.strain = Strain(metrics)
-        self._detector = Detector(vad, self.strain)
-        self.refused = Counter(
-            "dialgraph_refused_calls", "Calls turned away for want of room", registry=metrics
-        )
-        Gauge("dialgraph_live_calls", "Calls in progress", registry=metrics).set_function(self.live.__len__)
-        Gauge("dialgraph_tasks", "asyncio tasks", registry=metrics).set_function(
-            lambda: len(asyncio.all_tasks())
-        )
-        ProcessCollector(registry=metrics)
-        metrics.register(writer.metrics)
-
-    @property
-    def full(self) -> str | None:
-        """Why a new call would be turned away, if it would."""
-        if len(self.live) + len(self.reserved) >= self._max_calls:
-            return f"the worker is at its limit of {self._max_calls} calls"
-        return self.strain.excess(len(self.live))
+        self._detector = Detector(vad, self.admission.strain)
 
     def unknown(self, carrier: str, agent: str) -> str | None:
         if carrier not in self.accounts:
             return f"unknown carrier {carrier!r:.40}; use {', '.join(self.accounts)}"
         return None if agent in self.agents else f"unknown agent {agent!r:.80}"
-
-    def check_room(self) -> None:
-        if cause := self.full:
-            self.refused.inc()
-            raise FullError(cause)
-
-    def reserve(self, call_id: str) -> None:
-        self.reserved[call_id] = True
 
     def admit(
         self, carrier: str, agent: str, start: Started, trusted: bool, line: Line
@@ -107,7 +81,7 @@ class Switchboard:
         given, now = as_variables(start.parameters), time.time()
         # A call that we placed had an id before the carrier gave it one.
         our_id = str(given.pop("run_id", ""))
-        if not (trusted or same(token := given.get("token"), self.stream_token)):
+        if needs_ticket := not (trusted or same(token := given.get("token"), self.stream_token)):
             if "ticket" not in given:
                 raise StreamError("wrong stream token" if token else "no ticket and no stream token")
             if why := self.tickets.refusal(given["ticket"], carrier, agent, start.call_id, now, our_id):
@@ -117,18 +91,22 @@ class Switchboard:
             raise StreamError(f"the call id is over {MAX_RUN_ID_CHARACTERS} characters")
         if run_id in self.live:
             raise StreamError(f"call {run_id!r} already has a stream")
-        if not self.reserved.pop(start.call_id, False):
-            self.check_room()
-        self.strain.admitted()
+        if unknown := self.unknown(carrier, agent):  # Its graph has gone since the handshake.
+            raise StreamError(unknown)
+        self.admission.let_in(line, needs_ticket)
         screens = bool(our_id and given.pop("screen", ""))
         if "from_number" in given:
             given.setdefault("user_number", given["from_number"])
         kit, variables = self.agents[agent], without_credentials(given, self.stream_token)
         session = Session(kit.agent, run_id, variables, now, has_model=kit.mind.writer is not None)
         call = self.live[run_id] = LiveCall(
-            session, kit, line, self._detector, self.writer, self._finish, self._entered
+            session, kit, line, self._detector, self.writer, self._metrics, self._finish, self._entered
         )
         log.info("call %r started on %s", run_id, agent)
+        self._metrics.started.labels(agent, carrier).inc()
+        self.admission.count()
+        if needs_ticket:
+            self._run_errand(self._spend(given["ticket"], call))
         if our_id:
             self._run_errand(self.on_outbound(call, screens))
         return call, Connected(self.accounts[carrier].screen_seconds if screens else 0)
@@ -146,11 +124,10 @@ class Switchboard:
         return call.session.result() if (call := self.live.get(run_id)) else await self.writer.result(run_id)
 
     async def census(self) -> dict[str, dict[str, int]]:
-        """How many live calls are on each node, by agent."""
+        """How many live calls are on each node, by agent, on every worker."""
         counts: dict[str, dict[str, int]] = {}
-        for call in self.live.values():
-            nodes, node = counts.setdefault(call.session.agent.name, {}), call.session.step.node.id
-            nodes[node] = nodes.get(node, 0) + 1
+        for (agent, node), calls in (await self.writer.census()).items():
+            counts.setdefault(agent, {})[node] = calls
         return counts
 
     async def close(self) -> None:
@@ -159,6 +136,11 @@ class Switchboard:
         if self._errands:
             await asyncio.wait(self._errands, timeout=CLOSING_SECONDS)
         await self.control.close()
+
+    async def _spend(self, ticket: str, call: LiveCall) -> None:
+        """Afterwards, so that no caller waits for the store."""
+        if await self.replays.is_replay(ticket):
+            call.feed(Disconnected("stream_error", "The stream was dropped: its ticket had been used."))
 
     def _run_errand(self, errand: Coroutine[Any, Any, None]) -> None:
         self._errands.add(task := asyncio.create_task(errand))
@@ -178,4 +160,6 @@ class Switchboard:
 
     def _finish(self, session: Session) -> None:
         del self.live[session.run_id]
+        self.admission.count()
+        self._metrics.ended.labels(session.agent.name, session.end_reason).inc()
         log.info("call %r ended: %s after %.1f s", session.run_id, session.end_reason, session.now)

@@ -4,16 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
-from cachetools import LRUCache
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from worker import UserError
 from worker.carriers.accounts.account import Account, ForgedError, Hook, Reply
 from worker.carriers.wire import FullError
 from worker.graph.tools import destination
-from worker.records.dials import is_new_webhook
 from worker.records.store import StoreError
 from worker.server.access import without_credentials
 from worker.server.bodies import read_body
@@ -23,15 +21,13 @@ from worker.server.switchboard import Switchboard, stream_url
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 64_000
-# A caller is waiting, so past this the worker goes by what it remembers itself.
-STORE_SECONDS = 1.0
 # A flow asks as soon as the stream closes, and another worker's result takes a moment to reach the store.
 OUTCOME_TRIES, OUTCOME_PAUSE_SECONDS = 20, 0.1
 
 
 def routes(switchboard: Switchboard, dialler: Dialler) -> APIRouter:
     router, methods = APIRouter(), ["GET", "POST"]
-    answered: LRUCache[int, bool] = LRUCache(100_000)
+    is_replay, tickets = switchboard.replays.is_replay, switchboard.tickets
 
     @asynccontextmanager
     async def verified(carrier: str, request: Request) -> AsyncIterator[tuple[Account, Hook, str]]:
@@ -52,15 +48,6 @@ def routes(switchboard: Switchboard, dialler: Dialler) -> APIRouter:
         except UserError as error:
             raise _refuse(400, str(error)) from error
 
-    async def is_replay(fingerprint: str) -> bool:
-        if hash(fingerprint) in answered:
-            return True
-        answered[hash(fingerprint)] = True
-        with suppress(StoreError, TimeoutError):
-            asking = asyncio.to_thread(is_new_webhook, switchboard.writer.store, fingerprint)
-            return not await asyncio.wait_for(asking, STORE_SECONDS)
-        return False
-
     @router.api_route("/answer/{carrier}/{agent}", methods=methods)
     async def answer(carrier: str, agent: str, request: Request) -> Response:
         if unknown := switchboard.unknown(carrier, agent):
@@ -68,14 +55,17 @@ def routes(switchboard: Switchboard, dialler: Dialler) -> APIRouter:
         async with verified(carrier, request) as (account, hook, fingerprint):
             call_id, variables = account.read_call(hook)
             parameters = without_credentials(variables, switchboard.stream_token)
-            switchboard.check_room()
-            parameters["ticket"] = switchboard.tickets.issue(
-                carrier, agent, call_id, time.time(), parameters.get("run_id", "")
-            )
-            reply = account.connect(stream_url(switchboard.public_url, carrier, agent), call_id, parameters)
-            if await is_replay(fingerprint):
-                raise _refuse(403, "this request has been answered before")
-            switchboard.reserve(call_id)
+            switchboard.admission.check_room()
+            ticket = tickets.issue(carrier, agent, call_id, time.time(), parameters.get("run_id", ""))
+            try:
+                url = stream_url(switchboard.public_url, carrier, agent)
+                reply = account.connect(url, call_id, parameters | {"ticket": ticket})
+                if await is_replay(fingerprint):
+                    raise _refuse(403, "this request has been answered before")
+            except (UserError, HTTPException):
+                tickets.withdraw(ticket)
+                raise
+            switchboard.admission.count()
             return _respond(reply)
 
     @router.post("/status/{carrier}")
@@ -89,7 +79,7 @@ def routes(switchboard: Switchboard, dialler: Dialler) -> APIRouter:
     @router.api_route("/transfer/{carrier}", methods=methods)
     async def transfer(carrier: str, request: Request) -> Response:
         async with verified(carrier, request) as (account, hook, _):
-            if carrier == "plivo":  # It comes back with the URL that we gave it, and signs that.
+            if account.signs_transfer_url:
                 number = destination(dict(hook.query).get("to", ""))
             else:
                 number = await _transferred_to(switchboard, hook.fields.get(account.call_id_field, ""))

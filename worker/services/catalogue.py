@@ -82,6 +82,19 @@ class Catalogue:
         finally:
             await self.close()
 
+    @asynccontextmanager
+    async def on_trial(self) -> AsyncIterator[None]:
+        """If the block fails, the services that it made are forgotten, so that they fail no later check."""
+        made, count = dict(self._made), len(self._hosted)
+        for server in (service for key, service in made.items() if key[0] == "server"):
+            server.models.clear()
+        try:
+            yield
+        except Exception:
+            self._made, self._hosted, rejected = made, self._hosted[:count], self._hosted[count:]
+            await asyncio.gather(*(service.close() for service in rejected))
+            raise
+
     def fetch_models(self, agent: Agent) -> None:
         """Those for hearing and routing that `serve` could need, with a key or without."""
         if agent.listens and self._transcriber(agent).provider == "whisper":

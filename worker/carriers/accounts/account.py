@@ -74,6 +74,7 @@ class Account:
     webhook_settings: tuple[str, ...] = ()
     dial_settings: tuple[str, ...] = ()
     screen_seconds = 6.0  # How long its machine detection may take, as we set it up, and a second more.
+    signs_transfer_url = False  # It comes back to a URL that we gave it, with the number in that.
 
     def __init__(self, variables: Mapping[str, str], stream_token: str) -> None:
         self._variables, self._stream_token = variables, stream_token

@@ -26,6 +26,7 @@ class Plivo(Account):
     webhook_settings = ("AUTH_TOKEN",)
     dial_settings = ("AUTH_ID", "AUTH_TOKEN")
     screen_seconds = 4.0  # It may report only a machine, so a person waits all of this.
+    signs_transfer_url = True
 
     def verify(self, hook: Hook, now: float) -> str:
         # Of a name that the query repeats, only the first value is signed.

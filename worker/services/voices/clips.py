@@ -1,6 +1,7 @@
 """One voice's audio for phrases. Fixed ones are in memory before any call; personal ones render on demand."""
 
 import asyncio
+import copy
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Protocol
@@ -45,6 +46,11 @@ class Clips:
         self._personal: LRUCache[Phrase, bytes] = LRUCache(personal_bytes, getsizeof=len)
         self._renders: dict[Phrase, _Render] = {}
 
+    def afresh(self) -> "Clips":
+        """The same voice with no fixed phrases, for a graph whose old version's must stay as they are."""
+        (clips := copy.copy(self))._fixed = {}
+        return clips
+
     async def preload(self, phrases: set[Phrase], advance: Callable[[], None] = lambda: None) -> int:
         """Returns how many had to be rendered."""
 
@@ -62,7 +68,7 @@ class Clips:
             raise UserError(f"Cannot render speech: {error}. Try again, or pass --speech local.") from error
         finally:
             left.clear()
-        self._cache.trim()
+        await asyncio.to_thread(self._cache.trim)
         return rendered
 
     def get(self, phrase: Phrase) -> bytes | None:
@@ -118,10 +124,11 @@ class Clips:
 
     async def _load(self, phrase: Phrase) -> bool:
         if phrase.file:
-            self._fixed[phrase] = read_audio(phrase.file)
+            self._fixed[phrase] = await asyncio.to_thread(read_audio, phrase.file)
             return False
-        cached = self._cache.get(path := self._cache.path(*self._voice.cache_key(phrase)))
+        path = self._cache.path(*self._voice.cache_key(phrase))
+        cached = await asyncio.to_thread(self._cache.get, path)
         self._fixed[phrase] = cached or await self._speak(phrase, _Render())
         if not cached:
-            self._cache.put(path, self._fixed[phrase])
+            await asyncio.to_thread(self._cache.put, path, self._fixed[phrase])
         return not cached
