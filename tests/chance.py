@@ -116,6 +116,7 @@ FIELDS = [
     ("number_of_words_for_interruption", 0),
     ("collect_digits", {"variable": "n", "min_digits": 2, "max_digits": 3}),
     ("collect_digits", {"variable": "pin", "secret": True}),
+    ("collect_digits", {"variable": "pin", "secret": True, "max_digits": 2}),
     ("function_call", "look"),
     ("function_call", "look"),
     ("function_call", "transfer_call"),
@@ -126,6 +127,7 @@ SETTINGS = [
     ("transcriber", {"endpointing": 2500}),
     ("global_edges", [key("*", "a"), event("tool_failed", "b"), event("voicemail", "c")]),
     ("global_edges", [intent("Wants to stop", "bye"), when("_total_turns", "gte", 4, "bye")]),
+    ("global_edges", [when("pin", "eq", "12", "a")]),
     ("task_config", {"call_terminate": 12}),
     ("task_config", {"call_terminate": 90, "call_hangup_message": "Goodbye, {name}."}),
 ]
