@@ -102,3 +102,8 @@ def test_what_no_call_could_have_logged_is_named_as_damage(read, good, bad):
     (recording,) = read(DATA.replace(good, bad))
     assert "damaged" in recording.problem
     assert (rerun(recording).difference, exports.summary(recording)["node_path"]) == ("", ["menu", "bye"])
+
+
+def test_a_result_that_could_not_be_shown_is_left_out(read):
+    (recording,) = read(DATA.replace(b'"transferred_to": null', b'"transferred_to": {}'))
+    assert (recording.problem, recording.result) == ("the file is damaged at line 2", None)

@@ -36,6 +36,7 @@ class _Result(Struct):
     decisions: list[Decision]
     timings: _Timings
     warnings: list[str]
+    transferred_to: str | None = None
 
 
 def lines(recording: Recording) -> Iterator[bytes]:
