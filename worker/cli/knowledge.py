@@ -19,6 +19,8 @@ def add(
     model_dir: o.ModelDir = o.MODEL_DIR,
 ) -> None:
     """Index files. One that is added again replaces its old passages."""
+    from multiprocessing.pool import ThreadPool
+
     from rich.console import Console
     from rich.progress import track
 
@@ -39,12 +41,17 @@ def add(
     # All are read first, so that a bad one leaves the base as it was.
     read = {file: passages(file) for path in files for file in (inside(path) if path.is_dir() else [path])}
     prepare_data_dir(data_dir)
-    embedder, console = Embedder(model_dir), Console(stderr=True)
+    shelf, embedder, console = Shelf(data_dir), Embedder(model_dir), Console(stderr=True)
     for file, texts in read.items():
-        each = track(texts, "Indexing", console=console, transient=True, disable=not console.is_terminal)
-        before = Shelf(data_dir).put(
-            vector_id, str(file.resolve()), [(text, embedder.embed(text)) for text in each]
-        )
+        vectors = shelf.vectors(vector_id, source := str(file.resolve()))
+        new = list(set(texts) - vectors.keys())
+        with ThreadPool() as pool:
+            made = pool.imap(embedder.embed, new)
+            shown = track(
+                made, "Indexing", len(new), console=console, transient=True, disable=not console.is_terminal
+            )
+            vectors.update(zip(new, shown, strict=True))
+        before = shelf.put(vector_id, source, [(text, vectors[text]) for text in texts])
         print(f"{file}: {len(texts)} passages" + (f", in place of {before}" if before else ""))
 
 

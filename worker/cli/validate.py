@@ -1,5 +1,6 @@
 """`dialgraph validate`, and the findings that other commands show."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -16,7 +17,11 @@ def lines(path: Path, report: Report) -> list[str]:
 
 
 def run(paths: list[Path], as_json: bool) -> bool:
+    # A large graph is many small objects. The collector would go over them as they come, and again at exit.
+    gc.disable()
     reports = {path: load_file(path)[1] for path in find_graphs(paths)}
+    gc.freeze()
+    gc.enable()
     valid = not any(report.errors for report in reports.values())
     if as_json:
         merged = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -70,17 +71,21 @@ def _explain(error: ErrorDetails, path: tuple[Any, ...], report: Report) -> str:
 def check_names(graph: Graph, report: Report) -> None:
     """Reports fields that look like settings but change nothing: misspelt, misplaced or not acted on."""
     for place, model in _models(graph, GRAPH):
-        fields = type(model).model_fields
-        idle = [
-            name
-            for name in model.model_fields_set & fields.keys()
-            if NO_EFFECT in fields[name].metadata and getattr(model, name) != fields[name].default
-        ]
-        for name in sorted(idle):
-            report.warn("no_effect", f"{name} is accepted but has no effect. You can remove it.", place)
+        for name, default in _idle_fields(type(model)):
+            if getattr(model, name) != default:
+                report.warn("no_effect", f"{name} is accepted but has no effect. You can remove it.", place)
         for key, value in (model.model_extra or {}).items():
             if fix := _misspelling(model, key, value, report):
                 report.warn("unknown_field", f"{key!r} is ignored. {fix}", place)
+
+
+@cache
+def _idle_fields(kind: type[Model]) -> list[tuple[str, Any]]:
+    return [
+        (name, field.default)
+        for name, field in sorted(kind.model_fields.items())
+        if NO_EFFECT in field.metadata
+    ]
 
 
 def _misspelling(model: Model, key: str, value: Any, report: Report) -> str | None:
@@ -103,6 +108,8 @@ def _misspelling(model: Model, key: str, value: Any, report: Report) -> str | No
 def _models(model: Model, place: Place) -> Iterator[tuple[Place, Model]]:
     yield place, model
     for name, value in model.__dict__.items():
+        if not value or type(value) is str:  # Most are, and asking whether one is a model is slow.
+            continue
         if isinstance(value, Model):
             yield from _models(value, place)
         elif name == "tools_params":

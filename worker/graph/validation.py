@@ -32,7 +32,8 @@ def check(agent: Agent, damaged: set[Place], report: Report) -> None:
     _check_settings(graph, report)
     for node in graph.nodes:
         if Place(node.id) not in damaged:
-            _check_node(Step(node, agent), graph, report)
+            step = agent.steps[node.id]  # Of two nodes with one id, it has only the last.
+            _check_node(step if step.node is node else Step(node, agent), graph, report)
     for place, edge in edges(graph):
         if edge.to_node_id not in agent.steps and edge.to_node_id != UNNAMED:
             fix = report.hint(edge.to_node_id, agent.steps) or " Add it, or change to_node_id."

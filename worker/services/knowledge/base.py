@@ -5,14 +5,17 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import faiss
 import numpy as np
 from numpy.typing import NDArray
 
 from worker import UserError
-from worker.services.embedder import DIMENSIONS, Embedder
+
+if TYPE_CHECKING:  # Both are slow to load, and listing or removing files needs neither.
+    import faiss
+
+    from worker.services.embedder import Embedder
 
 FILE_NAME, FORMAT_VERSION = "knowledge.sqlite", 1
 
@@ -32,10 +35,19 @@ class Shelf:
             db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
         return before
 
+    def vectors(self, vector_id: str, source: str) -> dict[str, NDArray[np.float32]]:
+        """By passage, so that only the changed parts of a file need be embedded again."""
+        query = "SELECT text, vector FROM passages WHERE vector_id = ? AND source = ?"
+        return {text: np.frombuffer(vector, "<f4") for text, vector in self._select(query, vector_id, source)}
+
     def sources(self) -> list[tuple[str, str, int]]:
         return self._select("SELECT vector_id, source, count(*) FROM passages GROUP BY 1, 2")
 
     def base(self, vector_id: str) -> "Base":
+        import faiss
+
+        from worker.services.embedder import DIMENSIONS
+
         if not (rows := self._select("SELECT text, vector FROM passages WHERE vector_id = ?", vector_id)):
             fix = f"Make it with: dialgraph knowledge add {shlex.quote(vector_id)} FILES..."
             raise UserError(f"there is no knowledge base {vector_id!r} in {self._path.parent}. {fix}")
@@ -68,11 +80,13 @@ class Shelf:
 
 class Base(NamedTuple):
     texts: list[str]
-    vectors: faiss.IndexFlatIP
+    vectors: "faiss.IndexFlatIP"
 
 
-def nearest(embedder: Embedder, bases: list[Base], query: str, count: int) -> list[str]:
+def nearest(embedder: "Embedder", bases: list[Base], query: str, count: int) -> list[str]:
     """An exact search. At this size it takes less time than embedding the query."""
+    import faiss
+
     faiss.omp_set_num_threads(1)
     vector, found = embedder.embed(query)[None], list[tuple[float, str]]()
     for texts, vectors in bases:
