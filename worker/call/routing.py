@@ -6,7 +6,7 @@ from typing import Any
 from worker.call.jobs import ROUTING_SECONDS, Jobs
 from worker.call.prompts import Prompts
 from worker.call.vocabulary import Routed
-from worker.call.words import meant
+from worker.call.words import folded, meant
 from worker.graph.agent import Exit, Step
 from worker.graph.expressions import as_boolean, as_number
 from worker.graph.schema import Parameter
@@ -82,7 +82,7 @@ def _checked(value: Any, parameter: Parameter) -> Any:
     if kind == "string":
         text = str(value).strip()
         allowed = map(str, parameter.allowed_values or [text])
-        return next((option for option in allowed if option.casefold() == text.casefold()), None) or None
+        return next((option for option in allowed if folded(option) == folded(text)), None) or None
     if (number := as_number(value)) is None or number.adjusted() > 100:
         return None
     return int(number) if number == int(number) else float(number) if kind == "number" else None

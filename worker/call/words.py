@@ -15,9 +15,14 @@ _DIGIT = r"(\d|\b(zero|one|two|three|four|five|six|seven|eight|nine|double|tripl
 _UNFINISHED = re.compile(rf"(({_DIGIT}){{3}}|\b(and|but|or|because|the|my|to|of|u+[hm]+|number is|name is))$")
 
 
+def folded(text: str) -> str:
+    """The same for any case or spacing, and whether or not accents are characters of their own."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
 def plain(text: str) -> list[str]:
     """Words without case or punctuation, in any script."""
-    return "".join(c for c in text.casefold() if unicodedata.category(c)[0] in "LMN" or c.isspace()).split()
+    return "".join(c for c in folded(text) if unicodedata.category(c)[0] in "LMN" or c.isspace()).split()
 
 
 def meant(text: str) -> list[str]:

@@ -44,6 +44,10 @@ def read(data: bytes, report: Report) -> Object | None:
 
 def _json_fix(error: json.JSONDecodeError) -> str:
     before, at = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 1]
+    if not error.doc.strip():
+        return "The file is empty."
+    if at == "`":
+        return "Remove the ``` lines around it."
     if at in ("/", "#"):
         return "JSON has no comments; remove this one."
     if at in ("'", "\N{LEFT DOUBLE QUOTATION MARK}"):
@@ -53,16 +57,21 @@ def _json_fix(error: json.JSONDecodeError) -> str:
     return "Check the commas, quotes and brackets there."
 
 
-def check_contents(value: Any, depth: int) -> None:
+def check_contents(value: Any, depth: int, name: str = "a value") -> None:
+    """Refuses what JSON parsers let in, but no log or result could hold."""
     if depth < 0:
         raise RecursionError
     if isinstance(value, str):
         value.encode()  # JSON can spell half a surrogate pair, which nothing can print or speak.
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            key.encode()
+            check_contents(item, depth - 1, key)
+    elif isinstance(value, list):
+        for item in value:
+            check_contents(item, depth - 1, name)
     elif isinstance(value, float) and not isfinite(value):
-        raise ValueError(f"a number is {value}, which JSON cannot hold. Use a finite one, or null.")
-    elif isinstance(value, dict | list):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            check_contents(item, depth - 1)
+        raise ValueError(f"{name!r:.60} is {value}, which JSON cannot hold. Use a finite number, or null.")
 
 
 def _object(value: Any) -> Object:

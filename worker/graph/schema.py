@@ -261,9 +261,8 @@ class ToolParams(Model):
                 self.call_transfer_number = str(number)
             if self.url:
                 self.uses = templates.variables(self.templates[:4])
-                self.digest = hashlib.sha256(json.dumps([self.method, self.url, param]).encode()).hexdigest()[
-                    :8
-                ]
+                request = json.dumps([self.method, self.url, param], sort_keys=True)
+                self.digest = hashlib.sha256(request.encode()).hexdigest()[:8]
         return self
 
 

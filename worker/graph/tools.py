@@ -69,5 +69,5 @@ def _schema(written: dict[str, Any], secrets: frozenset[str]) -> tuple[dict[str,
 
 def destination(written: str) -> str | None:
     """A number without its spacing, or a SIP address; None if it is neither."""
-    text = written.strip() if written.strip().startswith("sip:") else re.sub(r"[-(). ]", "", written)
+    text = written.strip() if written.strip().startswith("sip:") else re.sub(r"[-().\s]", "", written)
     return text if _DESTINATION.fullmatch(text) else None

@@ -14,6 +14,7 @@ from worker.call import vocabulary as v
 from worker.call.journal import Utterance
 from worker.call.secrecy import UnknownOutcomeError
 from worker.call.session import Session
+from worker.call.words import folded
 from worker.graph.agent import Agent
 from worker.graph.messages import Phrase
 from worker.simulate.asking import Ask
@@ -184,7 +185,7 @@ class Scenario(VirtualCall):
         heard = " ".join(e.text for e in since_input if isinstance(e, Utterance) and e.role == "agent")
         for name, wanted in (("heard", True), ("not_heard", False)):
             for text in _each(expected.get(name, [])):
-                if (" ".join(text.split()).casefold() in " ".join(heard.split()).casefold()) != wanted:
+                if (folded(text) in folded(heard)) != wanted:
                     yield f"expected {'' if wanted else 'not '}to hear {text!r}, but heard {heard!r}"
 
 

@@ -12,6 +12,12 @@ from worker import UserError
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 _JSON_SCALAR = re.compile(r"true|false|null|-?(0|[1-9]\d{0,17})(\.\d{1,17})?")
+_USUAL_FIX = 'Keys that begin with * or # need "quotes".'
+_FIXES = {
+    b"```": "Remove the ``` lines around it.",
+    b"\n\t": "Indent with spaces, not tabs.",
+    ":\N{NO-BREAK SPACE}".encode(): "Retype the no-break space after a colon as a plain one.",
+}
 
 
 class _Bare(str):
@@ -56,7 +62,8 @@ def load_all(data: bytes, path: Path) -> list[Any]:
     except RecursionError:
         raise UserError(f"{path} nests too deeply.") from None
     except yaml.YAMLError as error:
-        raise UserError(f'{path} is not YAML. Keys that begin with * or # need "quotes".\n{error}') from error
+        fix = next((fix for mark, fix in _FIXES.items() if mark in data), _USUAL_FIX)
+        raise UserError(f"{path} is not YAML. {fix}\n{error}") from error
 
 
 def typed(value: Any) -> Any:

@@ -26,7 +26,8 @@ def passages(path: Path) -> list[str]:
     if not (
         found := [f"{title}: {part}" if title else part for title, body in sections for part in _parts(body)]
     ):
-        raise UserError(f"{path} has no text. If it is a scan, put it through OCR first.")
+        fix = " If it is a scan, put it through OCR first." if path.suffix.lower() == ".pdf" else ""
+        raise UserError(f"{path} has no text.{fix}")
     return found
 
 
@@ -54,14 +55,14 @@ def _sections(markdown: str) -> Iterator[tuple[str, str]]:
     lines: list[str] = []
     is_code = False
     for line in [*markdown.splitlines(), None]:
-        is_code ^= bool(line and line.lstrip().startswith("```"))
+        is_code ^= bool(line and line.lstrip().startswith(("```", "~~~")))
         if line is not None and (is_code or not (match := re.match(r"(#{1,6})\s+(.*)", line))):
             lines.append(line)
             continue
         yield " > ".join(headings.values())[-HEADING_CHARACTERS:], "\n".join(lines)
         if line is not None and match:
             headings = {level: text for level, text in headings.items() if level < len(match[1])}
-            headings[len(match[1])], lines = match[2].strip("# "), []
+            headings[len(match[1])], lines = re.sub(r" #+$", "", match[2].strip()), []
 
 
 def _parts(text: str) -> Iterator[str]:
