@@ -66,19 +66,20 @@ class Course:
             self.move(exit, exit.edge.condition_type, f"{cause}; {rule}")
         return chosen is not None
 
+    def follow_own_event(self, name: str) -> bool:
+        if exit := self.position.own_event(name):
+            self.move(exit, "event", f"event {name!r}")
+        return exit is not None
+
     def move(self, exit: Exit, kind: str, reason: str) -> None:
         origin, target = self.step.node.id, exit.edge.to_node_id
         self._speaker.reply.cancel()
         if self.position.enter(target, self.now):
             self.phase = Phase.ENTERED
-            decision = self._decision(
-                origin, kind, reason + (f" [{caption}]" if (caption := exit.edge.caption) else "")
-            )
-            decision.to_node_id, decision.edge_index, decision.global_edge = (
-                target,
-                exit.number,
-                exit.is_global,
-            )
+            caption = f" [{exit.edge.caption}]" if exit.edge.caption else ""
+            decision = self._decision(origin, kind, reason + caption)
+            decision.to_node_id = target
+            decision.edge_index, decision.global_edge = exit.number, exit.is_global
         else:
             end_reason = "silence" if self.position.has_timed_out else "graph_loop"
             self.give_up(end_reason, f"the call keeps returning to {target!r} with no input")

@@ -14,13 +14,8 @@ class Handover:
     def __init__(
         self, course: Course, speaker: Speaker, prompts: Prompts, jobs: Jobs, journal: Journal
     ) -> None:
-        self._course, self._speaker, self._prompts, self._jobs, self._journal = (
-            course,
-            speaker,
-            prompts,
-            jobs,
-            journal,
-        )
+        self._course, self._speaker, self._prompts = course, speaker, prompts
+        self._jobs, self._journal = jobs, journal
         self.job, self.number = 0, ""
         self.is_apologising = False
 
@@ -45,11 +40,7 @@ class Handover:
     def failed(self, cause: str) -> None:
         course, self.job = self._course, 0
         self._journal.warn(f"The transfer from node {course.step.node.id!r} failed: {cause}.")
-        if course.line_is_gone:
-            return
-        if exit := course.position.own_event(TRANSFER_FAILED):
-            course.move(exit, "event", f"event {TRANSFER_FAILED!r}")
-        else:
+        if not (course.line_is_gone or course.follow_own_event(TRANSFER_FAILED)):
             course.decide("stay", f"no edge takes the event {TRANSFER_FAILED!r}")
             course.phase, self.is_apologising = Phase.SPEAKING, True
             self._speaker.playback.say([NOT_TRANSFERRED], course.step.node.id, course.now)

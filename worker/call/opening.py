@@ -35,10 +35,8 @@ class Opening:
         course, step = self._course, self._course.step
         if course.phase is Phase.SCREENING and not self.found_machine:
             self._speaker.playback.say(welcome := self._prompts.welcome(), step.node.id, course.now)
-            # It stands in for an LLM node's opening.
-            course.phase = (
-                Phase.SPEAKING if welcome and step.needs_model and not step.forced else Phase.ENTERED
-            )
+            stands_in_for_opening = welcome and step.needs_model and not step.forced
+            course.phase = Phase.SPEAKING if stands_in_for_opening else Phase.ENTERED
 
     def meet_machine(self) -> bool:
         """Returns whether the graph has a message for it."""
@@ -52,6 +50,6 @@ class Opening:
         return True
 
     def time_out(self) -> None:
-        if self.found_machine and (exit := self._course.position.own_event(VOICEMAIL)):
-            self._course.move(exit, "event", f"event {VOICEMAIL!r}")
+        if self.found_machine:
+            self._course.follow_own_event(VOICEMAIL)
         self.meet_person()

@@ -103,11 +103,7 @@ class Prompts:
         history = self._history(REPLY_HISTORY, words)
         if after_silence or history[-1].role != "user":
             history.append(Line("user", _SILENCE if after_silence else _GO_ON))
-        own = (
-            {name: getattr(node.llm_config, name) for name in node.llm_config.model_fields_set}
-            if node.llm_config
-            else {}
-        )
+        own = node.llm_config.model_dump(exclude_unset=True) if node.llm_config else {}
         names = ("model", "max_tokens", "temperature", "reasoning_effort")
         sampling = Sampling(*(own.get(name, getattr(graph, name)) for name in names))
         system, *turns = self._lines(parts, history, step)
@@ -133,10 +129,8 @@ class Prompts:
             for name, exit in step.intents.items()
         ]
         effort = node.routing_reasoning_effort or graph.routing_reasoning_effort
-        sampling, turn = (
-            Sampling(step.routing_model, graph.routing_max_tokens, 0, effort),
-            words or self.last_turn(),
-        )
+        sampling = Sampling(step.routing_model, graph.routing_max_tokens, 0, effort)
+        turn = words or self.last_turn()
         return lambda id: Route(id, sampling, lines, turn, intents)
 
     def last_turn(self) -> str:

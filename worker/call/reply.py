@@ -21,9 +21,8 @@ class Reply:
         self._failure = ""
         self.drafted = self.begun = False
         self._choice: Chose | None = None
-        self.chosen: Chose | None = (
-            None  # The tool of the reply that is being heard. It runs unless that is cut short.
-        )
+        # The tool of the reply that is being heard. It runs unless that is cut short.
+        self.chosen: Chose | None = None
 
     @property
     def active(self) -> bool:
@@ -60,10 +59,8 @@ class Reply:
     def finished(self, id: int, failure: str = "") -> None:
         if id == self._job:
             self._jobs.finish(id)
-            self._job, self._failure = (
-                0,
-                failure or ("" if self.has_words or self._choice else "its reply was empty"),
-            )
+            self._job = 0
+            self._failure = failure or ("" if self.has_words or self._choice else "its reply was empty")
 
     def advance(self, may_begin: bool, now: float) -> bool:
         """Speaks what there is. Returns whether anything changed."""

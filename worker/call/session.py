@@ -13,12 +13,13 @@ from typing import Any
 
 from worker.call import vocabulary as v
 from worker.call.course import Course, Phase
+from worker.call.entries import Entries
 from worker.call.events import Events
 from worker.call.handover import Handover
 from worker.call.hearing import Hearing
 from worker.call.jobs import Jobs
-from worker.call.journal import SECRET, Decision, Journal, Utterance
-from worker.call.keypad import Entry, Keypad
+from worker.call.journal import Decision, Journal, Utterance
+from worker.call.keypad import Keypad
 from worker.call.opening import Opening
 from worker.call.patience import Patience
 from worker.call.position import Position
@@ -66,6 +67,7 @@ class Session:
         self._turns = Turns(self._course, self._hearing, self._routing, speaker, variables, journal)
         self._events = Events(variables, journal)
         self._keypad = Keypad(secrecy)
+        self._entries = Entries(self._course, self._keypad, self._turns, self._routing, speaker, variables)
         self._silence = Silence()
         transcriber = agent.graph.transcriber
         self._patience = Patience((transcriber.endpointing if transcriber else ENDPOINTING_MS) / 1000)
@@ -189,7 +191,11 @@ class Session:
             case v.Played(id):
                 self._speaker.playback.played(id, now)
             case v.KeyPressed(key):
-                self._record_key(key, now)
+                press = self.secrecy.press(key)
+                self._patience.restart(now)
+                if self._course.phase not in _DEAF:
+                    self._entries.pressed(press)
+                self._opening.meet_person()  # Machines press no keys.
             case v.SpeechStarted():
                 self._silence.speech_started(now)
                 self._patience.speech_started()
@@ -261,20 +267,6 @@ class Session:
                 if self._hearing.transcribed(id, None, False, now):
                     self.journal.warn(f"The recogniser failed: {cause}.")
 
-    def _record_key(self, key: str, now: float) -> None:
-        press = self.secrecy.press(key)
-        self._patience.restart(now)
-        protected = self._course.phase in _DEAF or (self._speaker.busy and self.step.protected)
-        self._opening.meet_person()  # Machines press no keys.
-        if protected or self._keypad.swallows(key, now):
-            return
-        self._speaker.stop(now)
-        # A key overrules words, but is typed ahead of a turn that has already been counted.
-        if not (verdict := self._routing.verdict) or verdict.words:
-            self._turns.abandon()
-        self._position.note_input()
-        self._course.keys.append(press)
-
     def _record_machine(self) -> None:
         course = self._course
         if self._opening.found_machine or course.phase in (Phase.LEAVING, Phase.TRANSFERRING):
@@ -312,7 +304,7 @@ class Session:
         elif event := self._events.take(step, speaking or self._turns.active, waiting and not step.is_router):
             self._take_event(*event)
         elif course.keys and (waiting or step.has_keypad) and not self._routing.verdict:
-            self._take_entry(self._keypad.press(course.keys.popleft(), step, self.now))
+            self._entries.give_next_key()
         elif self._keypad.typing:
             return False
         elif course.phase is Phase.SPEAKING and not speaking:
@@ -370,8 +362,7 @@ class Session:
         elif now >= self._hearing.check_at:
             self._hearing.check(now)
         elif self._keypad.typing:
-            course.caused_at = self._keypad.pressed_at
-            self._take_entry(self._keypad.finish(self.step, now))
+            self._entries.time_out()
         else:
             may_repeat = self._position.count_silence()
             if self.step.repeat_seconds:
@@ -395,35 +386,6 @@ class Session:
             course.move(exit, "event", f"event {name!r}")
         else:
             course.decide("stay", f"no edge takes the event {name!r}")
-
-    def _take_entry(self, entry: Entry | None) -> None:
-        course = self._course
-        if entry is None:
-            return
-        if entry.kind == "number":
-            course.note("caller", f"dtmf_number: {entry.keys}")
-            self._position.count_turn()
-            self._turns.answer("caller's turn")
-            return
-        form, name = self.step.node.collect_digits, entry.keys if entry.kind == "named" else entry.kind
-        secret = self.step.asks_secret and entry.kind != "named"
-        course.note("keypad", SECRET if secret else entry.keys)
-        self._variables.built_in["_last_event"] = f"dtmf:{name}"
-        if not secret:
-            self._variables.built_in["_last_key"] = entry.keys
-        if form and entry.kind == "collected":
-            self._variables.collect(form.variable, entry.keys)
-        course.keys.extendleft(reversed(entry.rest))
-        if entry.kind == "invalid":
-            course.keys.clear()
-        may_repeat = self._position.count_turn(invalid=entry.kind == "invalid")
-        cause = f"key {name}" if entry.kind == "named" else f"{name} entry"
-        if exit := self.step.keys.get(name):
-            course.move(exit, "keypad", cause)
-        elif entry.kind == "invalid":
-            course.retry(cause, may_repeat, "invalid_input")
-        else:
-            self._turns.answer(cause)
 
     def _hang_up(self, end_reason: str) -> None:
         self._speaker.stop(self.now)

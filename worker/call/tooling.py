@@ -96,10 +96,8 @@ class Tooling:
 
     def _run(self, tool: Tool, arguments: dict[str, Any]) -> None:
         course, prompts = self._course, self._prompts
-        self._name, self._request = (
-            tool.name,
-            f"{tool.name} {json.dumps(arguments, ensure_ascii=False, sort_keys=True)}",
-        )
+        self._name = tool.name
+        self._request = f"{tool.name} {json.dumps(arguments, ensure_ascii=False, sort_keys=True)}"
         self._is_forced, self._has_failed = prompts.due_tool is tool, False
         course.phase, course.caused_at, prompts.due_tool = Phase.WORKING, course.now, None
         is_repeat = self._request in self._unheard
@@ -119,9 +117,8 @@ class Tooling:
 
     def _conclude(self) -> None:
         course, step = self._course, self._course.step
-        if self._has_failed and (exit := course.position.own_event(TOOL_FAILED)):
+        if self._has_failed and course.follow_own_event(TOOL_FAILED):
             course.keys.clear()
-            course.move(exit, "event", f"event {TOOL_FAILED!r}")
         elif self._prompts.generates(step) and self._is_forced and not self._has_failed:
             self._turns.answer(f"{self._name} returned")
         elif self._prompts.generates(step):

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from worker.graph.expressions import MISSING, Lookup, as_number
 from worker.graph.schema import Message
+from worker.graph.templates import PATH
 
 MAX_SPOKEN_CHARACTERS = 1000
 
-_PATH = r"[^\W\d]\w*(?:\.\w+|\[\w+\])*"
-_PLACEHOLDER = re.compile(rf"\{{\{{\s*({_PATH})\s*\}}\}}|\{{({_PATH})(?::([^{{}}\s\"]{{1,12}}))?\}}")
+_PLACEHOLDER = re.compile(rf"\{{\{{\s*({PATH})\s*\}}\}}|\{{({PATH})(?::([^{{}}\s\"]{{1,12}}))?\}}")
 _ABBREVIATIONS = "".join(rf"(?<!\b{word}\.)" for word in ("Mr", "Mrs", "Ms", "Dr", "St", "Rs", "[A-Z]"))
 SENTENCE_BREAK = re.compile(
     rf"(?<=[.!?\N{{DEVANAGARI DANDA}}]){_ABBREVIATIONS}(?<!\b[Nn]o\.(?= [{{\d]))\s+(?![a-z\s])"

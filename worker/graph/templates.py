@@ -8,10 +8,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_PATH = r"[^\W\d]\w*(?:\.\w+|\[\w+\])*"
+PATH = r"[^\W\d]\w*(?:\.\w+|\[\w+\])*"
 _ENVIRONMENT = r"\$\{(?P<environment>[A-Z_][A-Z0-9_]*)(?::-(?P<default>[^{}]*))?\}"
 _VARIABLE = (
-    rf"%\((?P<percent>{_PATH})\)(?P<type>[sidf])|\{{\{{(?P<double>{_PATH})\}}\}}|\{{(?P<single>{_PATH})\}}"
+    rf"%\((?P<percent>{PATH})\)(?P<type>[sidf])|\{{\{{(?P<double>{PATH})\}}\}}|\{{(?P<single>{PATH})\}}"
 )
 HOLE = re.compile(f"{_ENVIRONMENT}|{_VARIABLE}")
 _STRING_OR_HOLE = re.compile(rf'"(?:[^"\\]|\\.)*+"|{_VARIABLE}')

@@ -45,9 +45,8 @@ def tools(api_tools: ApiTools | None, secrets: frozenset[str]) -> dict[str, Tool
         tool, params = declared.get(name), api_tools.tools_params.get(name) or ToolParams.model_validate({})
         function = tool and (tool.function or tool)
         kind: Literal["transfer", "http", "end"] = "end" if name == END_CALL else "http"
-        kind = (
-            "transfer" if name.startswith("transfer_call") or (tool and tool.key == "transfer_call") else kind
-        )
+        if name.startswith("transfer_call") or (tool and tool.key == "transfer_call"):
+            kind = "transfer"
         description = (function and function.description) or _PURPOSES.get(kind, name.replace("_", " "))
         schema, withheld = _schema(function.parameters if function and kind == "http" else {}, secrets)
         announcement = params.pre_call_message or (tool.pre_call_message if tool else "")
@@ -62,9 +61,8 @@ def _schema(written: dict[str, Any], secrets: frozenset[str]) -> tuple[dict[str,
     properties = properties if isinstance(properties, dict) else {}
     kept = {name: schema for name, schema in properties.items() if name not in ours}
     needed = [name for name in kept if name in required] if isinstance(required, list) else []
-    return written | {"type": "object", "properties": kept, "required": needed}, tuple(
-        name for name in properties if name in ours
-    )
+    withheld = tuple(name for name in properties if name in ours)
+    return written | {"type": "object", "properties": kept, "required": needed}, withheld
 
 
 def destination(written: str) -> str | None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from worker.graph.agent import Agent, Step
-from worker.graph.built_ins import TIME_VARIABLES, is_reserved, zone_names
+from worker.graph.built_ins import RECIPIENT, TIME_VARIABLES, is_reserved, zone_names
 from worker.graph.fields import UNNAMED
 from worker.graph.findings import GRAPH, Place, Report
 from worker.graph.messages import placeholders, versions
@@ -166,7 +166,7 @@ def _check_edge(edge: Edge, place: Place, graph: Graph, report: Report) -> None:
     for name in ("parameters", "phrases", "function_name", "function_description"):
         if getattr(edge, name) and kind != "llm":
             report.warn("no_effect", f"{name} has no effect but on intent edges. You can remove it.", place)
-    names = [condition.variable.removeprefix("recipient_data.") for condition in edge.conditions]
+    names = [condition.variable.removeprefix(RECIPIENT) for condition in edge.conditions]
     if TIME_VARIABLES.keys() & names and not graph.context_data.get("timezone"):
         problem = "This time rule fails on a call with no timezone variable. Set context_data.timezone."
         report.warn("missing_timezone", problem, place)
