@@ -157,3 +157,9 @@ def test_a_graph_of_llm_nodes_and_intent_edges_is_valid():
 
 def test_a_long_chain_needs_no_recursion():
     assert not check(graph(*(router(f"r{n}", always(f"r{n + 1}")) for n in range(3000)))).errors
+
+
+@pytest.mark.parametrize(("provider", "codes"), [("openai", []), ("anthropic", ["no_effect"])])
+def test_a_node_cannot_switch_provider(provider, codes):
+    report = check(graph(llm("a", key(1, "bye"), llm_config={"provider": provider})))
+    assert [warning.code for warning in report.warnings] == codes

@@ -1,3 +1,6 @@
+import pytest
+
+from worker import UserError
 from worker.cli import knowledge
 from worker.cli.options import MODEL_DIR
 from worker.services.embedder import Embedder
@@ -20,3 +23,8 @@ def test_adding_a_file_again_embeds_only_what_has_changed(tmp_path, monkeypatch)
     assert embedded == ["Hours: We open at ten."]
     found = nearest(Embedder(MODEL_DIR), [Shelf(tmp_path).base("base")], "What does it cost?", 5)
     assert found == ["Fees: It is free.", "Hours: We open at ten."]
+
+
+def test_a_folder_that_is_not_there_is_not_taken_for_a_file_of_the_wrong_kind(tmp_path):
+    with pytest.raises(UserError, match="There is no file or folder"):
+        knowledge.add("base", [tmp_path / "docs"], tmp_path, MODEL_DIR)

@@ -127,6 +127,9 @@ def _check_node(step: Step, graph: Graph, report: Report) -> None:
     if node.node_type == "llm" and step.closing and not node.function_call:
         problem = "This LLM node has no edges, so the call ends once it has spoken. Add an edge to go on."
         report.warn("llm_node_ends_call", problem, place)
+    if node.llm_config and node.llm_config.provider not in ("", graph.provider or "openai"):
+        problem = "llm_config.provider has no effect: the graph's server is asked for the model. Remove it."
+        report.warn("no_effect", problem, place)
     passed_by = "a router" if step.is_router else "a node without edges" if step.closing else ""
     ends_early = node.function_call == "end_call" and bool(node.edges)
     idle = {

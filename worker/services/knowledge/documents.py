@@ -17,6 +17,8 @@ PASSAGE_CHARACTERS, HEADING_CHARACTERS = 600, 150
 
 
 def passages(path: Path) -> list[str]:
+    if not path.exists():
+        raise UserError(f"There is no file or folder {path}.")
     if path.suffix.lower() not in SUFFIXES:
         raise UserError(f"{path} is not a {', '.join(SUFFIXES)} file. Save it as one.")
     if path.stat().st_size > MAX_BYTES:
