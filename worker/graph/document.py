@@ -60,7 +60,7 @@ def _json_fix(error: json.JSONDecodeError) -> str:
 def check_contents(value: Any, depth: int, name: str = "a value") -> None:
     """Refuses what JSON parsers let in, but no log or result could hold."""
     if depth < 0:
-        raise RecursionError
+        raise RecursionError("it nests too deeply")
     if isinstance(value, str):
         value.encode()  # JSON can spell half a surrogate pair, which nothing can print or speak.
     elif isinstance(value, dict):

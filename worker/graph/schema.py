@@ -14,6 +14,7 @@ from worker.graph import templates
 
 MAX_DIGITS = 64
 ENDPOINTING_MS = 500
+MIN_REPEAT_SECONDS = 0.1
 KEYS = "0123456789*#ABCD"
 MODEL_PROVIDERS = {"", "openai", "custom"}
 TRANSCRIBERS = {"deepgram", "openai", "custom", "whisper"}
@@ -217,6 +218,13 @@ class Node(Model):
     routing_reasoning_effort: Effort | None = None
     completion_check: Ignored = None
     edge_order: Annotated[str, NO_EFFECT] = "tiered"
+
+    @field_validator("repeat_after_silence_seconds")
+    @classmethod
+    def _lets_time_pass(cls, seconds: float) -> float:
+        if 0 < seconds < MIN_REPEAT_SECONDS:  # A node with nothing to say would spin.
+            raise PydanticCustomError("too_short", f"Give 0 for no repeats, or at least {MIN_REPEAT_SECONDS}")
+        return seconds
 
 
 class Tool(Model):

@@ -14,7 +14,8 @@ _VARIABLE = (
     rf"%\((?P<percent>{PATH})\)(?P<type>[sidf])|\{{\{{(?P<double>{PATH})\}}\}}|\{{(?P<single>{PATH})\}}"
 )
 HOLE = re.compile(f"{_ENVIRONMENT}|{_VARIABLE}")
-_STRING_OR_HOLE = re.compile(rf'"(?:[^"\\]|\\.)*+"|{_VARIABLE}')
+# A string with no end matches too, or it would be scanned again from each quote inside it.
+_STRING_OR_HOLE = re.compile(rf'"(?:[^"\\]|\\.)*+"?|{_VARIABLE}')
 
 Lookup = Callable[[str], Any]
 

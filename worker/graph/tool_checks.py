@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from worker import UserError
 from worker.graph import templates
 from worker.graph.agent import Agent
+from worker.graph.document import MAX_DEPTH, check_contents
 from worker.graph.findings import GRAPH, Place, Report
 from worker.graph.messages import placeholders
 from worker.graph.tools import END_CALL, Tool, destination
@@ -15,6 +16,11 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 def check(agent: Agent, report: Report) -> None:
     forced = {node.function_call for node in agent.graph.nodes}
+    try:  # Any of it may have been written as text, which the file's own check did not look inside.
+        check_contents(agent.graph.api_tools and agent.graph.api_tools.model_dump(), MAX_DEPTH)
+    except (ValueError, RecursionError) as error:
+        report.error("invalid_tool", f"JSON text in api_tools is unusable: {error}")
+        return
     for name, tool in agent.tools.items():
         if tool.kind == "transfer" and not (placeholders(tool.number) or destination(tool.number)):
             fix = f"Set tools_params.{name}.param.call_transfer_number to a number such as +15550100."
@@ -86,7 +92,7 @@ def _problem(tool: Tool) -> str | None:
             return "its URL must begin with http://, https:// or ${NAME}."
     for field in ("param", "headers", "pre_call_webhook_param"):
         try:
-            value = templates.parsed(getattr(params, field))
+            check_contents(value := templates.parsed(getattr(params, field)), MAX_DEPTH)
         except (ValueError, RecursionError) as error:
             return f"{field} is not JSON ({error}). Write it as an object."
         is_query = field == "param" and params.method.upper() in ("GET", "DELETE")

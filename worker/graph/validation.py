@@ -14,7 +14,7 @@ from worker.graph.schema import MODEL_PROVIDERS, SYNTHESIZERS, TRANSCRIBERS, Edg
 
 _PARAMETER_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _KEYS_MISSPELT = re.compile(
-    r"(?:(?:dtmf|press(?:ed)?|key(?:press|pad)?|digits?)[\W_]*?)+(\w*|[*#]) ?|([\d*#]+)"
+    r"(?:(?:dtmf|press(?:ed)?|key(?:press|pad)?|digits?)[\W_]*?){1,3}(\w*|[*#]) ?|([\d*#]+)"
 )
 _KEY_WORDS = {"star": "*", "hash": "#", "pound": "#", "invalid": "invalid", "collected": "collected"}
 # Families whose efforts are known. Any other model is given the benefit of the doubt.
@@ -176,7 +176,7 @@ def _check_edge(edge: Edge, place: Place, graph: Graph, report: Report) -> None:
 
 
 def _keys_meant(name: str) -> str | None:
-    if not (match := _KEYS_MISSPELT.fullmatch(name.strip().lower())):
+    if len(name) > 80 or not (match := _KEYS_MISSPELT.fullmatch(name.strip().lower())):
         return None
     keys = (match[2] or match[1]).strip("_")
     if re.fullmatch(r"[\d*#]*", keys):
