@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from harness import CALLER_CORE, TOKEN, WORKER_CORE, Worker, serving, standing_in
+from harness import CALLER_CORE, TOKEN, WORKER_CORE, Worker, chosen, serving, standing_in
 from matplotlib.figure import Figure
 from speech import DELAYS, HOSTED, QUESTION, graph, words
 
@@ -261,14 +261,12 @@ def embedded() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (keypad, noisy, overload, generator, churn, spoken, embedded)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; all of them if none")
-    parser.add_argument("--seconds", type=int, default=options.seconds)
-    parser.add_argument("--spoken-steps", type=int, nargs="+", default=[250, 300, 350])
-    parser.add_argument("--pipecat-venv", type=Path, default=options.pipecat_venv)
-    options = parser.parse_args()
-    sys.stdout.reconfigure(line_buffering=True)
+    parts, options = chosen(
+        __doc__,
+        [keypad, noisy, overload, generator, churn, spoken, embedded],
+        spoken_steps=[250, 300, 350],
+        **vars(options),
+    )
     write_files()
-    for name in options.parts or parts:
-        parts[name]()
+    for part in parts:
+        part()

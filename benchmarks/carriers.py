@@ -1,6 +1,5 @@
 """What each carrier costs beside Twilio, and whether Pipecat reads our callers as we do."""
 
-import argparse
 import base64
 import json
 import subprocess
@@ -9,7 +8,7 @@ import sys
 import capacity
 import numpy as np
 from capacity import HERE, KEYS, MENU, load, pipecat_python, show
-from harness import serving
+from harness import chosen, serving
 
 from worker.audio import codec
 from worker.audio.formats import Format
@@ -82,12 +81,7 @@ def _shape(message: dict) -> dict:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cost, pipecat)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; both if none")
-    parser.add_argument("--rounds", type=int, default=2)
-    options = parser.parse_args()
-    sys.stdout.reconfigure(line_buffering=True)
+    parts, options = chosen(__doc__, [cost, pipecat], rounds=2)
     capacity.write_files()
-    for name in options.parts or parts:
-        parts[name]()
+    for part in parts:
+        part()

@@ -1,12 +1,13 @@
 """Runs the real worker on one core, and leaves the other to the callers. Linux only."""
 
+import argparse
 import json
 import os
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +56,18 @@ def serving(graph: dict[str, Any], *flags: str, prelude: str = "", **variables: 
             finally:
                 with suppress(psutil.NoSuchProcess):
                     process.send_signal(signal.SIGINT)
+
+
+def chosen(about: str, parts: list[Callable], **defaults: Any) -> tuple[list[Callable], argparse.Namespace]:
+    """The parts that the command line names, or all of them, and its options."""
+    named, parser = {part.__name__: part for part in parts}, argparse.ArgumentParser(description=about)
+    parser.add_argument("parts", nargs="*", help=f"{', '.join(named)}; all of them if none")
+    for name, default in defaults.items():
+        kind = {"type": int, "nargs": "+"} if isinstance(default, list) else {"type": type(default)}
+        parser.add_argument(f"--{name.replace('_', '-')}", default=default, **kind)
+    sys.stdout.reconfigure(line_buffering=True)
+    options = parser.parse_args()
+    return [named[name] for name in options.parts] or parts, options
 
 
 def milliseconds(seconds: list[float]) -> str:

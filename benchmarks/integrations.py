@@ -1,6 +1,5 @@
 """An outside event's way through a real broker to the caller's ear, and retrieval from 10,000 passages."""
 
-import argparse
 import asyncio
 import json
 import os
@@ -15,7 +14,7 @@ import aiomqtt
 import capacity
 import uvloop
 from capacity import HERE, KEYS, MENU, load, show
-from harness import CALLER_CORE, TOKEN, WORKER_CORE, milliseconds, serving
+from harness import CALLER_CORE, TOKEN, WORKER_CORE, chosen, milliseconds, serving
 
 from worker.call.vocabulary import Retrieve
 from worker.callers.caller import Caller
@@ -91,10 +90,7 @@ def retrieval() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (events, retrieval)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; both if none")
-    sys.stdout.reconfigure(line_buffering=True)
+    parts, _ = chosen(__doc__, [events, retrieval])
     capacity.write_files()
-    for name in parser.parse_args().parts or parts:
-        parts[name]()
+    for part in parts:
+        part()

@@ -1,20 +1,18 @@
 """What the call log costs, how quickly and faithfully calls replay, and a store with a million of them."""
 
-import argparse
 import contextlib
 import io
 import json
 import os
 import random
 import shutil
-import sys
 import time
 from copy import deepcopy
 from pathlib import Path
 
 import capacity
 from capacity import FILES, MENU, load, show
-from harness import WORKER_CORE, Worker, serving, standing_in
+from harness import WORKER_CORE, Worker, chosen, serving, standing_in
 from speech import DELAYS, HOSTED, words
 
 from worker.audio.files import write_wav
@@ -251,14 +249,7 @@ def fidelity() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fidelity, cost, million)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", help=f"{', '.join(parts)}; all if none. million needs cost's calls"
-    )
-    parser.add_argument("--calls", type=int, default=1_000_000)
-    options = parser.parse_args()
-    sys.stdout.reconfigure(line_buffering=True)
+    parts, options = chosen(__doc__, [fidelity, cost, million], calls=1_000_000)
     capacity.write_files()
-    for name in options.parts or parts:
-        parts[name]()
+    for part in parts:
+        part()

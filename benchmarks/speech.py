@@ -3,7 +3,6 @@
 Callers speak in two Piper voices other than the agent's, in real time, over hiss at -50 dBFS.
 """
 
-import argparse
 import asyncio
 from collections.abc import Iterator
 from functools import cache
@@ -12,7 +11,7 @@ from itertools import cycle, islice
 import httpx
 import numpy as np
 import uvloop
-from harness import TOKEN, Worker, milliseconds, serving, standing_in
+from harness import TOKEN, Worker, chosen, milliseconds, serving, standing_in
 
 from worker.audio import codec
 from worker.callers import line
@@ -104,7 +103,8 @@ def report(label: str, worker: Worker, sounds: list[bytes]) -> None:
     )
 
 
-def embedded(turns: int) -> None:
+def embedded() -> None:
+    turns = options.turns
     with serving(graph(node_type="static", static_message=QUESTION), "--model=none") as worker:
         report("embedded, to a static node", worker, replies(turns))
         report("embedded, a quiet yes (-24 dB)", worker, replies(turns // 3, 1 / 16, ["Yes."]))
@@ -116,7 +116,8 @@ def embedded(turns: int) -> None:
         report("embedded, a 400 ms pause inside", worker, paused)
 
 
-def hosted(turns: int) -> None:
+def hosted() -> None:
+    turns = options.turns
     static, llm = graph(node_type="static", static_message=QUESTION), graph(prompt="Offer a reminder.")
     for label, agent, heard in (
         ("to a static node", static, "She accepts."),
@@ -212,13 +213,6 @@ def manners() -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="embedded, hosted or manners; all of them if none")
-    parser.add_argument("--turns", type=int, default=30)
-    options = parser.parse_args()
-    for part in options.parts or ["embedded", "hosted", "manners"]:
-        {
-            "embedded": lambda: embedded(options.turns),
-            "hosted": lambda: hosted(options.turns),
-            "manners": manners,
-        }[part]()
+    parts, options = chosen(__doc__, [embedded, hosted, manners], turns=30)
+    for part in parts:
+        part()

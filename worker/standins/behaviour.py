@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from fastapi import HTTPException
+from fastapi import HTTPException, Response
+from fastapi.responses import JSONResponse, StreamingResponse
 
 KEY = "stand-in-key"
 STAGES = ("transcript", "routing", "sentence", "audio", "dial", "transfer", "tool")
@@ -46,6 +47,15 @@ class Behaviour:
 
 class CutError(Exception):
     """Raised inside a streamed answer, so that the connection drops."""
+
+
+def whole_or_cut(body: dict[str, Any], fault: str) -> Response:
+    async def half() -> AsyncIterator[bytes | memoryview]:
+        yield whole.body[: len(whole.body) // 2]
+        raise CutError
+
+    whole = JSONResponse(body)
+    return StreamingResponse(half(), headers=whole.headers) if fault == "cut" else whole
 
 
 async def tone(text: str, rate: int, fault: str) -> AsyncIterator[bytes]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Depends, Form, Header, HTTPException, UploadFile
 from fastapi.responses import StreamingResponse
 
-from worker.standins.behaviour import KEY, Behaviour, CutError, tone
+from worker.standins.behaviour import KEY, Behaviour, CutError, tone, whole_or_cut
 
 MODELS = ["gpt-5.4-mini", "gpt-5.5", "gpt-4.1-mini", "gpt-4.1", "gpt-4o-mini", "gpt-4o"]
 MODELS += ["gpt-transcribe", "whisper-1", "tts-1", "gpt-4o-mini-tts"]
@@ -58,14 +58,13 @@ def routes(behaviour: Behaviour) -> APIRouter:
         return envelope | {"object": "chat.completion", "choices": [choice]}
 
     @api.post("/audio/transcriptions")
-    async def transcriptions(file: UploadFile, model: Annotated[str, Form()]) -> Object:
+    async def transcriptions(file: UploadFile, model: Annotated[str, Form()]) -> Any:
         _check_model(model)
         if not (str(file.filename).endswith(".wav") and await file.read(4) == b"RIFF"):
             raise _refuse(400, "The stand-in takes only WAV.", "file")
         text = behaviour.transcript(behaviour.counts["transcript"])
-        return {
-            "text": "" if await behaviour.begin("transcript", {"model": model, "bytes": file.size}) else text
-        }
+        fault = await behaviour.begin("transcript", {"model": model, "bytes": file.size})
+        return whole_or_cut({"text": "" if fault else text}, fault)
 
     @api.post("/audio/speech")
     async def speech(body: Annotated[Object, Body()]) -> StreamingResponse:
