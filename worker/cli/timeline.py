@@ -2,11 +2,14 @@
 
 import re
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from worker.call.journal import Decision, Journal, Utterance
+
+if TYPE_CHECKING:
+    from worker.simulate.story import Beat
 
 _COLOURS = {
     "agent": "cyan",
@@ -31,7 +34,7 @@ def echo(text: str, nl: bool = True) -> None:
     typer.echo(text, sys.stdout, nl)
 
 
-def row_of(entry: Utterance | Decision) -> Row:
+def row_of(entry: "Utterance | Decision | Beat") -> Row:
     if isinstance(entry, Decision):
         return entry.at, "route", str(entry)
     return entry.at, entry.role, entry.text + (" [cut short]" if entry.interrupted else "")
