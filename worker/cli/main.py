@@ -51,6 +51,15 @@ def validate(graphs: o.Graphs, as_json: o.Json = False) -> None:
 
 
 @app.command()
+def draw(graph: Annotated[Path, typer.Argument(dir_okay=False)]) -> None:
+    """Print a graph as a Mermaid flowchart, for a pull request or a README."""
+    from worker.cli.validate import load_agents
+    from worker.graph.mermaid import flowchart
+
+    print(flowchart(load_agents([graph])[0]))
+
+
+@app.command()
 def chat(
     graph: Path,
     var: o.Variables = None,
