@@ -19,16 +19,12 @@ _FORMATS = {".json": "json", ".csv": "csv", ".wav": "wav", ".jsonl": "recording"
 def list_calls(selection: Selection, as_json: bool) -> None:
     with selection.store.transaction() as db:
         rows = search.summaries(db, selection.which, selection.limit)
-    times = [datetime.fromtimestamp(row["started_at"], UTC) for row in rows]
     if as_json:
-        dated = [
-            row | {"started_at": t.isoformat(timespec="milliseconds")}
-            for row, t in zip(rows, times, strict=True)
-        ]
-        print(json.dumps(dated, indent=2))
+        print(json.dumps(list(map(search.dated, rows)), indent=2))
         return
     table = [["Run id", "Agent", "Began", "Seconds", "Number", "Ended", "On node"]]
-    for row, time in zip(rows, times, strict=True):
+    for row in rows:
+        time = datetime.fromtimestamp(row["started_at"], UTC)
         began, seconds = f"{time.astimezone():%Y-%m-%d %H:%M:%S %Z}", row["seconds"]
         how = [row["number"] or "", row["end_reason"] or LIVE, row["last_node"] or ""]
         table.append([row["run_id"], row["agent"], began, "" if seconds is None else f"{seconds:.1f}", *how])

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sql
@@ -56,6 +57,12 @@ def summaries(db: sql.Connection, which: Filter, limit: int | None) -> list[dict
     return [dict(row) for row in db.execute(query.order_by(calls.c.started_at.desc())).mappings()]
 
 
+def dated(summary: dict[str, Any]) -> dict[str, Any]:
+    """With its time as results give it."""
+    began = datetime.fromtimestamp(summary["started_at"], UTC)
+    return summary | {"started_at": began.isoformat(timespec="milliseconds")}
+
+
 @dataclass
 class Funnel:
     calls: int = 0
@@ -76,3 +83,7 @@ def funnels(db: sql.Connection, which: Filter) -> dict[str, Funnel]:
         )
         funnel.ended.setdefault(row.last_node or UNCONNECTED, Counter())[row.end_reason] += row.calls
     return found
+
+
+def has_audio(db: sql.Connection, call: int) -> bool:
+    return bool(db.scalar(sql.select(sql.exists().where(tables.sounds.c.call == call))))

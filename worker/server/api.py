@@ -16,6 +16,8 @@ from worker.records.store import StoreError
 from worker.server import events, webhooks
 from worker.server.access import bearer
 from worker.server.bodies import read_body
+from worker.server.console import agents, calls, page, trying
+from worker.server.console.aside import Aside
 from worker.server.dialling import CallRequest, Dialler
 from worker.server.switchboard import Switchboard
 
@@ -36,6 +38,10 @@ def build_app(switchboard: Switchboard, dialler: Dialler, courier: events.Courie
     @app.exception_handler(StoreError)
     async def store_is_away(request: Request, error: StoreError) -> Response:
         return JSONResponse({"detail": str(error)}, 503)
+
+    @app.exception_handler(UserError)
+    async def cannot_be_done(request: Request, error: UserError) -> Response:
+        return JSONResponse({"detail": str(error)}, 422)
 
     @api.post("/graph-agent/validate")
     async def validate_graph(request: Request) -> Response:
@@ -76,6 +82,10 @@ def build_app(switchboard: Switchboard, dialler: Dialler, courier: events.Courie
             raise HTTPException(404, "There is no call with this run_id.")
         return JSONResponse(result, 200 if result["end_reason"] else 202)
 
+    aside = Aside(switchboard.writer.store)
+    for part in (agents, calls, trying):
+        api.include_router(part.routes(switchboard, aside))
     app.include_router(api)
+    app.include_router(page.routes())
     app.include_router(webhooks.routes(switchboard, dialler))
     return app

@@ -47,6 +47,8 @@ class Chat(VirtualCall):
             self.feed(_event(*_first_word(rest)))
         elif command == "/silence":
             self._stay_silent()
+        elif command == "/hangup":
+            self.feed(v.Disconnected())
         elif command.startswith("/"):
             raise UserError(f"There is no command {command!r}. {HELP}")
         elif command:
@@ -64,10 +66,10 @@ class Chat(VirtualCall):
         self.run(done=settled)
         while self._jobs and not session.ended:
             # One at a time, so a draft that routing makes needless is never requested.
-            await self._work(self._jobs.pop(next(iter(self._jobs))))
+            await self.work(self._jobs.pop(next(iter(self._jobs))))
             self.run(done=settled)
 
-    async def _work(self, job: Question | v.CallTool) -> None:
+    async def work(self, job: Question | v.CallTool) -> None:
         try:
             if isinstance(job, v.CallTool):
                 assert self._tools

@@ -1,0 +1,1 @@
+"""The web console: its page, and the part of the API that it uses."""
