@@ -289,7 +289,7 @@ class AnyCall(RuleBasedStateMachine):
             edges = graph.global_edges if move["global_edge"] else node.edges
             assert edges[move["edge_index"]].to_node_id == move["to_node_id"]
         tools = sum(said["role"] == "tool" for said in line.result["transcript"])
-        assert tools == line.tools_called or line.ending in ("stream_error", "voicemail")
+        assert tools == line.tools_called or line.ending == "stream_error"
         run = rerun(line.recording)
         assert (run.difference, run.error, run.session.result()) == ("", None, line.result)
         retaken = compare(line.recording, session.agent)

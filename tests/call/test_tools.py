@@ -242,3 +242,13 @@ def test_a_late_retrieval_costs_the_reply_its_passages_and_no_more():
 )
 def test_a_tool_that_could_not_work_safely_is_an_error(params, cause):
     assert cause in json.dumps(check(graph(static("a", **FORCED), **tools(**params))).as_json()["errors"])
+
+
+@pytest.mark.parametrize(
+    ("edges", "path"), [([], ["a"]), ([event("voicemail", "message")], ["a", "message"])]
+)
+def test_late_news_of_a_machine_stops_us_at_once_but_waits_for_the_tool(edges, path):
+    phone = Working(static("a", always("private"), *edges, **FORCED), seconds=2, **tools())
+    phone.wait(0.5).send("voicemail").finish()
+    assert (phone.times(v.StopSpeaking), phone.path, phone.data) == ([0.5], path, {"ok": True})
+    assert phone.result["end_reason"] == "voicemail"

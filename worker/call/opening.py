@@ -17,6 +17,7 @@ class Opening:
         self._course, self._speaker, self._prompts, self._silence = course, speaker, prompts, silence
         self._until = inf
         self.found_machine = False
+        self.machine_awaits_tool = False  # The news came late, and a tool's result must land first.
 
     @property
     def deadline(self) -> float:

@@ -275,7 +275,8 @@ class Session:
         self._turns.abandon()
         self._keypad.discard()
         course.keys.clear()
-        if not self._opening.meet_machine():
+        self._opening.machine_awaits_tool = bool(self._tooling.job)
+        if not (self._tooling.job or self._opening.meet_machine()):
             self._hang_up(VOICEMAIL)
 
     def _advance(self) -> bool:
@@ -287,7 +288,9 @@ class Session:
         is_held = course.phase in _DEAF and (speaking or course.phase is not Phase.LEAVING)
         if self.ended or course.line_is_gone or is_held:
             return False
-        if course.phase is Phase.LEAVING:
+        if self._opening.machine_awaits_tool and not self._tooling.job:
+            self._record_machine()
+        elif course.phase is Phase.LEAVING:
             self._hang_up(course.end_reason or "completed")
         elif course.phase is Phase.ENTERED and self.now >= self.agent.graph.task_config.call_terminate:
             self._run_out_of_time()  # Its timer waits for a tool, and tools can follow one another for ever.
