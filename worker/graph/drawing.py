@@ -1,6 +1,6 @@
 """A graph as boxes and arrows. The console and `dialgraph draw` both show this."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from worker.graph.agent import Agent, Exit, Step
@@ -42,6 +42,17 @@ class Drawing:
     def is_large(self) -> bool:
         """A large graph fans out, so it reads better across the page than down it."""
         return len(self.nodes) > 24 or len(self.edges) > 100
+
+    def only(self, ids: set[str]) -> "Drawing":
+        """These nodes and the start, with the edges between them."""
+        kept = {place for place, box in enumerate(self.nodes) if box.id in ids or box.id is None}
+        edges = [arrow for arrow in self.edges if {arrow.source, arrow.target} <= kept]
+        joined = sorted({0, *(place for arrow in edges for place in (arrow.source, arrow.target))})
+        places = {old: new for new, old in enumerate(joined)}
+        return Drawing(
+            [self.nodes[place] for place in joined],
+            [replace(arrow, source=places[arrow.source], target=places[arrow.target]) for arrow in edges],
+        )
 
 
 def draw(agent: Agent) -> Drawing:

@@ -17,13 +17,16 @@ NODE_WIDTH, CHARACTER_WIDTH, LINE_HEIGHT, LINE_CHARACTERS = 216, 6.6, 15, 28
 MAX_ARRIVALS = 4
 # Untangling takes time that grows steeply, so past this many, every edge that would need it is a jump.
 MAX_TANGLED_EDGES = 150
+# Past this many, centring each node among its neighbours would take most of the time.
+MAX_POLISHED_EDGES = 1500
 _POINTS_AN_INCH = 72
 
 
 def laid_out(drawing: Drawing) -> dict[str, Any]:
     """The drawing as JSON. Each `box` is a centre, a width and a height."""
     spacing = {"rankdir": "LR", "nodesep": 0.2} if drawing.is_large else {"nodesep": 0.4}
-    graph = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.4, nslimit=2, **spacing)
+    polish = 2 if len(drawing.edges) <= MAX_POLISHED_EDGES else 0.01
+    graph = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.4, nslimit=polish, **spacing)
     graph.node_attr.update(shape="box", fixedsize=True, label="")
     graph.edge_attr.update(arrowhead="none")
     sizes = {str(place): _size(box) for place, box in enumerate(drawing.nodes)}

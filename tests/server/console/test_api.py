@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.graphs import agent, graph, key, static
+from tests.server.console.conftest import MARKUP
 from worker.audio import codec
 from worker.graph.messages import Phrase
 from worker.server.console import chores
@@ -55,6 +56,14 @@ async def test_a_reloaded_graph_is_drawn_anew_with_no_credential_and_an_old_call
     ]
     assert "hunter2" not in listed.text + described.text + drawn.text
     assert (await api.get("/v1/calls/old/graph")).json() == before
+    path = (await api.get("/v1/calls/old/graph?path_only=true")).json()
+    names = [node["title"] for node in path["nodes"]]
+    assert {(names[edge["source"]], names[edge["target"]]) for edge in path["edges"]} == {
+        ("Start", "menu"),
+        ("menu", MARKUP),
+        ("menu", "bye"),
+        (MARKUP, "bye"),
+    }
     del agents["shop"]
     assert {(await api.get(f"/v1/agents/shop{part}")).status_code for part in AGENT_PARTS} == {404}
 

@@ -64,7 +64,7 @@ async def test_signing_in_and_reading_the_graph_by_keyboard(browse, call):
     await expect(page.locator("tbody a")).to_have_text(["on"])
 
 
-async def test_a_chat_takes_variables_silence_keys_and_events(browse):
+async def test_with_no_microphone_there_is_the_chat_and_a_phone_with_keys(browse, worker):
     page = await browse()
     await page.get_by_role("link", name="Try it").click()
     await page.get_by_label("Value of name").fill(MARKUP)
@@ -82,13 +82,11 @@ async def test_a_chat_takes_variables_silence_keys_and_events(browse):
     await expect(page.locator(".node.taken .title")).to_have_text(["Start", "menu", "bye"])
     await expect(page.locator("main img")).to_have_count(0)
 
-
-async def test_the_phone_works_by_keypad_when_the_microphone_is_refused(browse):
-    page = await browse()
-    await page.get_by_role("link", name="Try it").click()
     await button(page, "Call").click()
     await expect(node(page, "menu")).to_have_class(re.compile("current"))
     await expect(page.get_by_text("keypad only")).to_be_visible()
+    (live,) = worker.switchboard.live.values()
+    assert live.session.parameters == {"name": MARKUP}
     await page.keyboard.press("1")
     await expect(node(page, "pin")).to_have_class(re.compile("current"))
     await button(page, "Hang up").click()

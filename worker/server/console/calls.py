@@ -66,9 +66,10 @@ def routes(switchboard: Switchboard, aside: Aside) -> APIRouter:
         return json_response(await aside.run(chores.timeline, id))
 
     @router.get("/{run_id:path}/graph")
-    async def graph(run_id: str) -> Response:
+    async def graph(run_id: str, path_only: bool = False) -> Response:
         id, version = await aside.in_thread(latest, run_id)
-        return json_response(await aside.shared(version, chores.call_drawing, id))
+        chore = chores.call_drawing, id, path_only
+        return json_response(await (aside.run(*chore) if path_only else aside.shared(version, *chore)))
 
     @router.get("/{run_id:path}/scenario")
     async def scenario(run_id: str) -> Response:

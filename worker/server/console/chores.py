@@ -15,6 +15,7 @@ from worker.graph.expressions import MISSING
 from worker.graph.needs import needs
 from worker.records import exports, search
 from worker.records.recording import FORMAT_VERSION, Header, Recording, encode
+from worker.records.rerun import result_of
 from worker.records.search import Filter, Funnel
 from worker.records.store import Store
 from worker.simulate import script_writing, yaml_text
@@ -37,11 +38,12 @@ def store_at(data_dir: Path, url: str) -> Store:
     return Store(data_dir, url)
 
 
-def drawing(store: Store, graph: str) -> bytes:
+def drawing(store: Store, graph: str, only: list[str] | None = None) -> bytes:
     """Of a graph as it is stored, and so with no credential in it."""
     from worker.graph.layout import laid_out  # Graphviz need not be loaded beside live calls.
 
-    return encode(laid_out(draw(_agent(graph))))
+    whole = draw(_agent(graph))
+    return encode(laid_out(whole if only is None else whole.only(set(only))))
 
 
 def variables(store: Store, graph: str) -> bytes:
@@ -53,8 +55,9 @@ def variables(store: Store, graph: str) -> bytes:
     return encode(missing | {k: x for k, x in agent.graph.context_data.items() if k != "recipient_data"})
 
 
-def call_drawing(store: Store, id: int) -> bytes:
-    return drawing(store, _recording(store, id, log=False).graph)
+def call_drawing(store: Store, id: int, path_only: bool) -> bytes:
+    recording = _recording(store, id, log=False)
+    return drawing(store, recording.graph, result_of(recording)["node_path"] if path_only else None)
 
 
 def funnel(store: Store, agent: str, hours: float | None) -> bytes:

@@ -6,17 +6,36 @@ import { clock, ending, fill, h, icon, latency, link, moment, pairs, refill, til
 import { Player } from "./player.js";
 import { Timeline, decisionsOf } from "./timeline.js";
 
+// In a larger graph, a call's nodes can lie screens apart, so a finished call opens on those alone.
+const FEW_NODES = 24;
+
 export async function callView(root, { parameters: { id = "" }, signal }) {
   const read = (part) => json(callPath(id, part), { signal });
-  let [call, drawing] = await Promise.all([read("/timeline"), read("/graph")]);
+  let [call, whole] = await Promise.all([read("/timeline"), read("/graph")]);
+  const isTrimmed = call.end_reason && call.node_path.length > 0 && whole.nodes.length > FEW_NODES;
+  const trimmed = isTrimmed && (await read("/graph?path_only=true"));
   let follows = !call.end_reason;
 
   const player = new Player(id, showMoment, signal);
   const timeline = new Timeline({ onSeek: (seconds) => player.seek(seconds) });
-  const diagram = new Diagram(drawing, { onSelect: goTo });
+  let diagram = draw(trimmed || whole);
   const heading = h("div.stack.tight");
   const values = h("div.stack.tight");
   const save = h("button", { onclick: () => saveScenario(id, signal) }, icon("save"), "Save as scenario");
+
+  function draw(drawing) {
+    const drawn = new Diagram(drawing, { onSelect: goTo });
+    const onclick = () => {
+      drawn.element.replaceWith((diagram = draw(drawing === whole ? trimmed : whole)).element);
+      diagram.tools.lastChild.focus();
+      show();
+    };
+    if (trimmed)
+      drawn.tools.append(
+        h("button", { onclick }, drawing === whole ? "Show only the path" : "Show the whole graph"),
+      );
+    return drawn;
+  }
 
   function showMoment(seconds) {
     follows = false;

@@ -153,6 +153,7 @@ export class Diagram {
     if (node === this.current) return;
     this.current = node;
     this.#mark("current", node ? [node.element] : []);
+    this.#mark("next", node?.leaving.flatMap((edge) => edge.parts) ?? []);
     if (node) this.viewport.reveal(node.box);
   }
 
@@ -192,7 +193,7 @@ export class Diagram {
         "span.head",
         {},
         icon(node.kind),
-        h("span.title", {}, node.title),
+        h("span.title", {}, breakable(node.title)),
         node.ends && h("span.tag", {}, "end"),
       ),
       (says || node.traits[0]) &&
@@ -302,6 +303,7 @@ export class Diagram {
   }
 }
 
+const breakable = (name) => name.split(/(?<=_)/).map((part) => [part, h("wbr")]);
 const saysOf = (node) => node.prompt || Object.values(node.messages)[0];
 const kindOf = (node) =>
   h("span", {}, [NODE_KINDS[node.kind], node.traits[saysOf(node) ? 0 : 1]].filter(Boolean).join(" · "));
