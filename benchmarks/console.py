@@ -163,7 +163,10 @@ def time_endpoints(worker: Worker) -> None:
     paths = ["/v1/agents", *(f"/v1/agents/agent{part}" for part in ("", "/graph", "/clip?node=n1"))]
     paths += ["/v1/agents/agent/funnel?hours=24", "/v1/agents/agent/funnel"]
     paths += ["/v1/calls", "/v1/calls?agent=agent", "/v1/calls?node=n7", "/v1/calls?end_reason=live"]
-    paths += [f"/v1/calls/long/{part}" for part in ("timeline", "graph", "scenario", "audio")]
+    paths += [
+        f"/v1/calls/long/{part}"
+        for part in ("timeline", "graph", "graph?path_only=true", "scenario", "audio")
+    ]
     for path in paths:
         timed(path, "GET", path)
     timed("ticket", "POST", "/v1/agents/agent/ticket")

@@ -11,7 +11,7 @@ from msgspec import Struct
 from worker.call import vocabulary as v
 from worker.call.journal import Decision, Utterance
 from worker.call.session import Session
-from worker.graph.agent import Agent, Exit, Step, edge_label
+from worker.graph.agent import Agent, Exit, edge_label
 from worker.graph.expressions import describe
 from worker.records.recording import Recording, Result
 from worker.records.rerun import rerun
@@ -87,8 +87,7 @@ def beat_of(entry: Utterance | Decision, agent: Agent | None = None) -> Beat:
     """Given the agent, a decision also says why each other edge was not taken."""
     if isinstance(entry, Utterance):
         return Beat(entry.at, entry.role, entry.text, entry.interrupted)
-    step = agent.steps.get(entry.node_id) if agent else None
-    others = _passed_over(entry, step) if step else []
+    others = _passed_over(entry, agent) if agent and entry.node_id in agent.steps else []
     return Beat(
         entry.at, "route", str(entry), latency_ms=entry.latency_ms, decision=entry, passed_over=others
     )
@@ -133,24 +132,24 @@ def _wait(work: Work) -> Beat | None:
     return Beat(round(at, 3), "wait", text, stage=stage, latency_ms=round(seconds * 1000, 1))
 
 
-def _passed_over(decision: Decision, step: Step) -> list[str]:
+def _passed_over(decision: Decision, agent: Agent) -> list[str]:
     taken = edge_label(decision.edge_index, decision.global_edge)
-    others = [exit for exit in step.exits if exit.label != taken]
+    others = [exit for exit in agent.steps[decision.node_id].exits if exit.label != taken]
     events = [
         f"{e.edge.event_name} ({e.edge.to_node_id})" for e in others if e.edge.condition_type == "event"
     ]
     reasons = [
-        f"not {exit.label} to {exit.edge.to_node_id}: {_why_not(exit, decision)}"
+        f"not {exit.label} to {exit.edge.to_node_id}: {_why_not(exit, decision, agent)}"
         for exit in others
         if exit.edge.condition_type != "event"
     ]
     return few(reasons) + ([f"not the edges that wait for {', '.join(few(events))}"] if events else [])
 
 
-def _why_not(exit: Exit, decision: Decision) -> str:
+def _why_not(exit: Exit, decision: Decision, agent: Agent) -> str:
     edge, reason = exit.edge, decision.reason
     if edge.expression and exit.label in decision.unmet:
-        return f"it needs {describe(edge.expression, lambda _: False)}, but {decision.unmet[exit.label]}"
+        return f"it needs {describe(edge.expression, agent.is_secret)}, but {decision.unmet[exit.label]}"
     if decision.kind in ("keypad", "event") or reason.startswith("no edge takes the event"):
         return "only event edges are tried on a key or an event"
     if edge.condition_type == "llm" and "no intent matches" in reason:

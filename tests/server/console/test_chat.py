@@ -5,7 +5,7 @@ import httpx
 import pytest
 from fastapi import FastAPI, Request
 
-from tests.graphs import agent, always, graph, key, llm, static, when
+from tests.graphs import agent, always, graph, key, llm, router, static, when
 from worker.hosting import hosting, listening
 from worker.server.run import running
 from worker.services.mind import Mind
@@ -74,6 +74,18 @@ async def test_a_chat_goes_on_at_another_worker_and_runs_its_tool_once(api, work
         done = (await say(other, "teller", await say(api, "teller", verified, "/key 1"), "/key 2")).json()
     assert (done["node_path"], done["state"]) == (["pin", "check", "menu", "menu", "bye"], None)
     assert bank[0] == [{"pin": "482193"}]
+
+
+async def test_a_chat_does_not_give_away_the_secret_that_a_rule_wants(api, worker):
+    form = {"variable": "pin", "secret": True}
+    guarded = graph(
+        static("pin", key("collected", "check"), collect_digits=form),
+        router("check", when("pin", "eq", "right-pin", "in"), always("out")),
+    )
+    agents = worker.switchboard.agents
+    agents["guarded"] = replace(agents["shop"], agent=agent(guarded, "guarded"))
+    refused = await say(api, "guarded", await say(api, "guarded"), "/key 1111#")
+    assert "it needs pin eq [secret]" in refused.text and "right-pin" not in refused.text
 
 
 async def test_a_model_is_asked_each_thing_once(api, worker):
