@@ -231,6 +231,22 @@ def test_workers_can_start_together_on_a_new_store(tmp_path, url):
         assert sorted(pool.map(start, range(4))) == [1, 2, 3, 4]
 
 
+async def test_a_store_in_format_1_is_migrated_whole(store, tmp_path, url):
+    async with (writer := new_writer(store)).running():
+        result = call(writer, "finished", "12")
+    assert spend(store, "webhook")
+    with store.transaction(writes=True) as db:
+        for change in ("DROP COLUMN batches", "DROP COLUMN census", "ADD COLUMN started_at DOUBLE PRECISION"):
+            db.exec_driver_sql(f"ALTER TABLE workers {change}")
+        db.exec_driver_sql("ALTER TABLE spent RENAME TO webhooks")
+        db.exec_driver_sql("UPDATE format SET version = 1")
+    with closing(Store(tmp_path, url)) as migrated:
+        async with (writer := new_writer(migrated)).running():
+            call(writer, "new")
+            assert (await writer.result("finished"), spend(migrated, "webhook")) == (result, False)
+        assert found(migrated) == ["finished", "new"]
+
+
 @only("postgresql")
 def test_a_database_with_somebody_elses_tables_is_refused(tmp_path, url):
     with psycopg.connect(url) as db:

@@ -131,3 +131,8 @@ def test_a_missing_environment_variable_is_named_before_any_call():
         check_environment(
             agent(graph(llm("a"), api_tools={"tools_params": params}, webhook_url="${HOOK}")), {"API": "x"}
         )
+
+
+async def test_a_number_that_no_result_could_hold_stays_text(api, run):
+    api.reply = Response('{"amount": 1e999}')
+    assert await run() == '{"amount": 1e999}'

@@ -5,6 +5,8 @@ from collections import Counter
 from math import isfinite
 from typing import Any
 
+from pydantic_core import from_json
+
 from worker.graph.findings import Report
 from worker.graph.schema import Graph, Surroundings, TaskConfig
 
@@ -55,6 +57,12 @@ def _json_fix(error: json.JSONDecodeError) -> str:
     if "trailing comma" in error.msg or (before == "," and at in ("]", "}")):
         return "Remove the last comma."
     return "Check the commas, quotes and brackets there."
+
+
+def from_outside(data: bytes | str, depth: int = 250) -> Any:
+    """JSON that a call may take in. The parser's own limit on nesting is below this default."""
+    check_contents(value := from_json(data, allow_inf_nan=False), depth)
+    return value
 
 
 def check_contents(value: Any, depth: int, name: str = "a value") -> None:

@@ -47,10 +47,10 @@ class Store:
         self._engine = database.postgresql_engine(url) if url else database.sqlite_engine(path)
         self.name = str(self._engine.url.set(drivername="postgresql", query={}) if url else path)
         try:
-            if (version := self._format()) != t.FORMAT_VERSION:
-                raise UserError(
-                    f"{self.name} is in format {version}, from a newer Dialgraph. Upgrade to open it."
-                )
+            with self.transaction() as db:
+                version = self._format(db)
+            if version != t.FORMAT_VERSION:
+                self._upgrade()
         except UserError:
             self.close()
             raise
@@ -105,18 +105,26 @@ class Store:
     def scrub(self) -> bool:
         return database.scrub(self._engine)
 
-    def _format(self) -> int:
-        """Makes the tables, if there are none. It fails on a database that has others by their names."""
-        for writes in (False, True):
-            with self.transaction(writes) as db:
-                if writes:
-                    database.take_turns(db)
-                if sql.inspect(db).has_table(t.format.name):
-                    return int(db.scalar(sql.select(t.format.c.version)) or 0)
-                if writes:
-                    t.format.metadata.create_all(db, checkfirst=False)
-                    db.execute(t.format.insert().values(version=t.FORMAT_VERSION))
-        return t.FORMAT_VERSION
+    def _format(self, db: sql.Connection) -> int | None:
+        if not sql.inspect(db).has_table(t.format.name):
+            return None
+        if (version := db.scalar(sql.select(t.format.c.version))) not in (*t.MIGRATIONS, t.FORMAT_VERSION):
+            raise UserError(
+                f"{self.name} is in format {version}, from a newer Dialgraph. Upgrade to open it."
+            )
+        return int(version)
+
+    def _upgrade(self) -> None:
+        """All or nothing. It fails on a database where somebody else has tables by our names."""
+        with self.transaction(writes=True) as db:
+            database.take_turns(db)
+            if (version := self._format(db)) is None:
+                t.format.metadata.create_all(db, checkfirst=False)
+            for step in range(version or t.FORMAT_VERSION, t.FORMAT_VERSION):
+                for statement in t.MIGRATIONS[step]:
+                    db.exec_driver_sql(statement)
+            db.execute(t.format.delete())
+            db.execute(t.format.insert().values(version=t.FORMAT_VERSION))
 
 
 def _groups(ids: list[int], size: int) -> Iterator[list[int]]:

@@ -8,7 +8,17 @@ from typing import Any
 import sqlalchemy as sql
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table
 
-FORMAT_VERSION = 1
+# The statements that take a store from each format to the next, in either database.
+MIGRATIONS = {
+    1: (
+        "ALTER TABLE workers DROP COLUMN started_at",
+        "ALTER TABLE workers ADD COLUMN batches BIGINT NOT NULL DEFAULT 0",
+        "ALTER TABLE workers ADD COLUMN census TEXT",
+        "UPDATE workers SET census = '[]'",
+        "ALTER TABLE webhooks RENAME TO spent",
+    )
+}
+FORMAT_VERSION = len(MIGRATIONS) + 1
 # A call's id is its worker's number and then a count, so making one needs no trip to the store.
 CALL_BITS = 32
 

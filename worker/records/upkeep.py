@@ -9,6 +9,7 @@ from worker.metrics import Metrics
 from worker.records.roll import Roll
 from worker.records.search import LIVE, Filter
 from worker.records.store import CALLS_A_TRANSACTION, Store, StoreError
+from worker.records.tables import calls
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,9 @@ async def keep_expiring(store: Store, days: float) -> None:
 
 
 def _delete_some(store: Store, before: float) -> bool:
-    live = set(store.ids(Filter(until=before, end_reason=LIVE)))
-    old = [id for id in store.ids(Filter(until=before), CALLS_A_TRANSACTION + len(live)) if id not in live]
+    expired = Filter(until=before).newest(CALLS_A_TRANSACTION).where(calls.c.seconds.is_not(None))
+    with store.transaction() as db:
+        old = list(db.scalars(expired))
     store.delete(old)
     if old and not store.ids(
         Filter(end_reason=LIVE), 1

@@ -7,11 +7,10 @@ from http import HTTPStatus
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
-from pydantic_core import from_json
 
 from worker import UserError
 from worker.call.vocabulary import EventReceived
-from worker.graph.document import check_contents
+from worker.graph.document import from_outside
 from worker.graph.schema import key_event
 from worker.records.store import StoreError
 from worker.server.broker import WORKERS, Broker, call_topic
@@ -45,8 +44,7 @@ def parse(data: bytes) -> Event:
     try:
         if len(data) > MAX_BYTES:
             raise UserError(f"The event is over the limit of {MAX_BYTES:,} bytes.")
-        check_contents(document := from_json(data, allow_inf_nan=False), MAX_DEPTH)
-        return Event.model_validate(document)
+        return Event.model_validate(from_outside(data, MAX_DEPTH))
     except ValidationError as error:
         raise UserError(faults(error)) from error
     except ValueError as error:

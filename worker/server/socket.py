@@ -22,7 +22,9 @@ from worker.carriers.wire import FullError, StreamError
 MAX_MESSAGE_BYTES = 256_000
 # Ten times what a call sends, so that a burst after a stall on the network still fits.
 RATE_UNITS, RATE_SECONDS, UNIT_BYTES = 5000, 10.0, 512
-SLICE_BYTES = 32_000
+# More than this at once is a burst. It is read in slices, for a moment at a time, so other calls go on.
+BURST_BYTES, SLICE_BYTES, TURN_SECONDS, REST_SECONDS = 8000, 2000, 0.001, 0.003
+WRITE_BYTES = 64_000
 SEND_SECONDS = 10.0
 CLOSE_SECONDS = 2.0
 
@@ -69,6 +71,10 @@ class Socket(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         at, size = 0, len(data)
+        if size > BURST_BYTES:
+            self._transport.pause_reading()
+            self._catch_up(data, 0)
+            return
         try:
             # A whole frame of middling size, as every frame of audio is, skips the general parser.
             while not self._unparsed and size - at > 8 and 0x80 < data[at] <= 0x82 and data[at + 1] == 0xFE:
@@ -81,14 +87,24 @@ class Socket(asyncio.Protocol):
                 self.spend(1 + (end - at) // UNIT_BYTES)
                 self.on_message(apply_mask(data[at + 8 : end], data[at + 4 : at + 8]), data[at] == 0x82)
                 at = end
-            while at < size and self._units_left >= 0:
-                # In slices, so that a flood meets the rate limit before it is all parsed.
-                self._parse(data[at : (at := at + SLICE_BYTES)])
+            if at < size and self._units_left >= 0:
+                self._parse(data[at:])
         except StreamError as error:
             self.fail(
                 str(error),
                 CloseCode.TRY_AGAIN_LATER if isinstance(error, FullError) else CloseCode.POLICY_VIOLATION,
             )
+
+    def _catch_up(self, burst: bytes, at: int) -> None:
+        if self._transport.is_closing():
+            return
+        if at >= len(burst):
+            self._transport.resume_reading()
+            return
+        until = time.monotonic() + TURN_SECONDS
+        while at < len(burst) and time.monotonic() < until:
+            self.data_received(burst[at : (at := at + SLICE_BYTES)])
+        asyncio.get_running_loop().call_later(REST_SECONDS, self._catch_up, burst, at)
 
     def _parse(self, data: bytes) -> None:
         self._unparsed += len(data)
@@ -133,7 +149,7 @@ class Socket(asyncio.Protocol):
         while not self._stalled and self._ws.state is State.OPEN and (message := self.next_message()):
             data, is_binary = message
             self._ws.send_binary(data) if is_binary else self._ws.send_text(data)
-            if (pending := pending + len(data)) > 2 * SLICE_BYTES:
+            if (pending := pending + len(data)) > WRITE_BYTES:
                 self._write()
                 pending = 0
         self._write()

@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx2
-from pydantic_core import from_json
 
 from worker.call import vocabulary as v
 from worker.call.jobs import TOOL_SECONDS
@@ -17,6 +16,7 @@ from worker.call.journal import SECRET
 from worker.call.session import Session
 from worker.graph import templates
 from worker.graph.built_ins import is_credential
+from worker.graph.document import from_outside
 from worker.graph.expressions import MISSING
 from worker.graph.tools import Tool
 from worker.services import ServiceError, cause_of
@@ -62,7 +62,7 @@ class Tools:
             await self.announce(tool, session, job.arguments)
             data = await self._send(request)
         try:
-            response = from_json(data, allow_inf_nan=False)
+            response = from_outside(data)
         except ValueError:
             response = data.decode(errors="replace")
         return v.Returned(job.id, _without(response, list(filter(None, filler.secrets)), MAX_DEPTH))

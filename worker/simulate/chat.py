@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
 
-from pydantic_core import from_json
-
 from worker import UserError
 from worker.call import vocabulary as v
 from worker.call.session import Session
+from worker.graph.document import from_outside
 from worker.graph.schema import KEYS
 from worker.services import cause_of
 from worker.services.mind import Mind, Question
@@ -102,7 +101,7 @@ def _first_word(text: str) -> tuple[str, str]:
 def _event(name: str, properties: str) -> v.EventReceived:
     example = 'as in /event paid {"amount": 20}'
     try:
-        parsed = from_json(properties or "{}", allow_inf_nan=False)
+        parsed = from_outside(properties or "{}")
     except ValueError as error:
         raise UserError(f"The event's properties are not JSON: {error}.") from error
     if not name or not isinstance(parsed, dict):

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 import openai
-from pydantic_core import from_json
 
 from worker.call.vocabulary import Chose, Function, Generate, Intent, Route, Routed
 from worker.graph.agent import STAY
+from worker.graph.document import from_outside
 from worker.services import ServiceError
 from worker.services.hosted import OpenAIServer, failures_named
 from worker.services.language.sentences import Sentences
@@ -139,6 +139,6 @@ def _function(tool: Function) -> dict[str, Any]:
 
 def _arguments(text: str | None) -> dict[str, Any]:
     try:
-        return dict(from_json(text or "{}", allow_inf_nan=False))
+        return dict(from_outside(text or "{}"))
     except (TypeError, ValueError) as error:
         raise ServiceError("its answer was not a function call") from error
