@@ -43,7 +43,7 @@ class Batch:
 
 class Store:
     def __init__(self, data_dir: Path, url: str = "") -> None:
-        path, self.folder = data_dir / FILE_NAME, None if url else data_dir
+        path, self.folder, self.url = data_dir / FILE_NAME, None if url else data_dir, url
         self._engine = database.postgresql_engine(url) if url else database.sqlite_engine(path)
         self.name = str(self._engine.url.set(drivername="postgresql", query={}) if url else path)
         try:

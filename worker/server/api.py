@@ -62,10 +62,7 @@ def build_app(switchboard: Switchboard, dialler: Dialler, courier: events.Courie
 
     @api.post("/v1/call/{run_id:path}/events")
     async def post_event(run_id: str, request: Request) -> Response:
-        try:
-            event = events.parse(await read_body(request, events.MAX_BYTES))
-        except UserError as error:
-            raise HTTPException(422, str(error)) from error
+        event = events.parse(await read_body(request, events.MAX_BYTES))
         event.id = event.id or uuid.uuid4().hex
         status, about = (
             await courier.deliver(run_id, event),

@@ -64,11 +64,8 @@ class Dialler:
         run_id, key = uuid.uuid4().hex, key or asked.idempotency_key
         if not (kit := self._switchboard.agents.get(asked.agent_id)):
             raise HTTPException(404, f"There is no agent {asked.agent_id!r:.80}.")
-        try:
-            account = self._account(asked.carrier)
-            dial, variables, warnings = self._prepare(asked, kit.agent, account, run_id)
-        except UserError as error:
-            raise HTTPException(422, str(error)) from error
+        account = self._account(asked.carrier)
+        dial, variables, warnings = self._prepare(asked, kit.agent, account, run_id)
         if cause := self._switchboard.admission.full:
             raise HTTPException(503, f"Nothing was dialled: {cause}.")
         digest = hashlib.sha256(

@@ -94,7 +94,7 @@ async def test_calls_are_found_counted_told_played_and_saved(api, call, agents):
     assert await found(agent="shop", since="2020-01-01T00:00Z") == {odd, "left", "on"}
     assert await found(node="bye") == await found(number="1 555 0100") == {odd}
     assert await found(until="2020-01-01T00:00Z") == set()
-    for bad in ({"limit": 501}, {"since": "soon"}, {"agnet": "shop"}, {"node": "\0"}):
+    for bad in ({"limit": 501}, {"since": "soon"}, {"agnet": "shop"}, {"node": "x" * 300}):
         assert (await api.get("/v1/calls", params=bad)).json()["detail"][0]["loc"][-1] in bad
     assert (await api.get("/v1/agents")).json()[0]["live"] == {"pin": 1}
     assert (await api.get("/v1/agents/shop/funnel?hours=1")).json() == {

@@ -40,7 +40,7 @@ def routes(switchboard: Switchboard, aside: Aside) -> APIRouter:
         listed = [
             {
                 "name": a.name,
-                "graph_version": (await aside.edition(a)).version,
+                "graph_version": switchboard.writer.redactors[a].version,
                 "live": census.get(a.name, {}),
             }
             for a in agents
@@ -49,15 +49,15 @@ def routes(switchboard: Switchboard, aside: Aside) -> APIRouter:
 
     @router.get("/{name}")
     async def describe(name: str) -> Response:
-        edition = await aside.edition(agent := kit_of(switchboard, name).agent)
-        variables = await aside.shared(("variables", edition.version), chores.variables, edition.graph)
-        about = {"name": name, "graph_version": edition.version, "variables": Raw(variables)}
+        stored = switchboard.writer.redactors[agent := kit_of(switchboard, name).agent]
+        variables = await aside.shared(("variables", stored.version), chores.variables, stored.graph)
+        about = {"name": name, "graph_version": stored.version, "variables": Raw(variables)}
         return json_response(encode(about | {"warnings": [each.as_json() for each in agent.warnings]}))
 
     @router.get("/{name}/graph")
     async def graph(name: str) -> Response:
-        edition = await aside.edition(kit_of(switchboard, name).agent)
-        return json_response(await aside.shared(edition.version, chores.drawing, edition.graph))
+        stored = switchboard.writer.redactors[kit_of(switchboard, name).agent]
+        return json_response(await aside.shared(stored.version, chores.drawing, stored.graph))
 
     @router.get("/{name}/funnel")
     async def funnel(name: str, hours: Annotated[float | None, Query(gt=0, le=1e5)] = None) -> Response:

@@ -8,15 +8,12 @@ from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 import anyio.to_process
 import anyio.to_thread
 from cachetools import LRUCache
 from fastapi import HTTPException
 
-from worker.graph.agent import Agent
-from worker.records.redaction import Redactor
 from worker.records.store import Store
 from worker.server.console import chores
 
@@ -27,14 +24,6 @@ PROCESSES, CONNECTIONS, CHORE_SECONDS, ANSWERS_KEPT = 2, 2, 120, 64
 THRIFT = 100
 
 
-@dataclass(frozen=True)
-class Edition:
-    """An agent's graph as it is stored, with no credential in it."""
-
-    graph: str
-    version: str
-
-
 @dataclass
 class _Answer:
     task: asyncio.Task[tuple[bytes, float]]
@@ -43,20 +32,11 @@ class _Answer:
 
 class Aside:
     def __init__(self, store: Store) -> None:
-        with store.transaction() as db:
-            url = "" if store.folder else db.engine.url.render_as_string(hide_password=False)
-        self._open_store = partial(chores.store_at, store.folder or Path(), url)
+        self._open_store = partial(chores.store_at, store.folder or Path(), store.url)
         # The store has few connections, and the calls' logs must always find one.
         self.in_thread = partial(anyio.to_thread.run_sync, limiter=anyio.CapacityLimiter(CONNECTIONS))
         self._limiter = anyio.CapacityLimiter(PROCESSES)
         self._answers: LRUCache[Hashable, _Answer] = LRUCache(ANSWERS_KEPT)
-        self._editions: WeakKeyDictionary[Agent, Edition] = WeakKeyDictionary()
-
-    async def edition(self, agent: Agent) -> Edition:
-        if agent not in self._editions:
-            redactor = await asyncio.to_thread(Redactor, agent)
-            self._editions[agent] = Edition(redactor.graph, redactor.version)
-        return self._editions[agent]
 
     async def run(self, chore: Callable[..., T], *arguments: Any) -> T:
         return (await self._timed(chore, *arguments))[0]

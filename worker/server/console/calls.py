@@ -19,8 +19,7 @@ from worker.server.switchboard import Switchboard
 
 CHUNK_BYTES = 256_000
 
-# PostgreSQL has no way to look for a NUL.
-_Text = Annotated[str | None, Field(max_length=256, pattern=r"^[^\x00]*$")]
+_Text = Annotated[str | None, Field(max_length=256)]
 
 
 class Search(BaseModel):
@@ -52,7 +51,7 @@ def routes(switchboard: Switchboard, aside: Aside) -> APIRouter:
         """Its id in the store, and its graph's version."""
         with store.transaction() as db:
             query = Filter(run_id).newest(1).add_columns(tables.calls.c.graph)
-            if "\0" in run_id or not (row := db.execute(query).first()):
+            if not (row := db.execute(query).first()):
                 raise HTTPException(404, "There is no call with this run_id.")
             return row.id, row.graph
 

@@ -75,7 +75,7 @@ def routes(switchboard: Switchboard, aside: Aside) -> APIRouter:
     @router.post("/chat")
     async def chat(name: str, request: Request) -> Response:
         turn, kit = _turn(await read_body(request, MAX_BODY_BYTES)), kit_of(switchboard, name)
-        setting = f"{name} {(await aside.edition(kit.agent)).version} {kit.mind.writer is not None}"
+        setting = f"{name} {switchboard.writer.redactors[kit.agent].version} {kit.mind.writer is not None}"
         if turn.state:
             history = seal.open(turn.state, setting)
         else:
