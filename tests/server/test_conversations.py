@@ -66,13 +66,27 @@ def call(worker, result, speech):
     return call
 
 
+def counts(worker, name):
+    samples = (sample for family in worker.metrics.registry.collect() for sample in family.samples)
+    return {" ".join(s.labels.values()): s.value for s in samples if s.name == f"dialgraph_{name}"}
+
+
 @pytest.mark.parametrize("name", ["vendors", "openai"])
-async def test_a_caller_talks_their_way_through(call, stand_ins, name):
+async def test_a_caller_talks_their_way_through(call, stand_ins, worker, name):
+    stand_ins.delays["routing"] = 0.2
     stand_ins.transcripts = ["I confirm.", "I promise, Friday."]
     saved = await call(name, "speak", "speak")
     assert (saved["node_path"], saved["warnings"]) == (["confirm", "remind", "bye"], [])
     assert saved["node_extracted_data"] == {"day": "I promise, Friday."}
     assert [line[:5] for line in saved["lines"]] == ["Reply", "I con", "Reply", "I pro", "Bye."]
+    timed = counts(worker, "stage_seconds_count")
+    assert timed.keys() == {"first_audio", "turn_to_audio", "transcript", "routing", "sentence", "voice"}
+    assert (timed["first_audio"], timed["turn_to_audio"], counts(worker, "service_errors_total")) == (
+        1,
+        2,
+        {},
+    )
+    assert counts(worker, "stage_seconds_sum")["routing"] >= 0.2 * timed["routing"]
 
 
 async def test_with_every_service_down_the_fallback_plays_and_keys_work(call, stand_ins):
@@ -83,9 +97,10 @@ async def test_with_every_service_down_the_fallback_plays_and_keys_work(call, st
 
 
 @pytest.mark.parametrize("fault", ["error", "hang"])
-async def test_a_voice_that_fails_is_replaced_by_an_apology(call, stand_ins, fault):
+async def test_a_voice_that_fails_is_replaced_by_an_apology(call, stand_ins, worker, fault):
     stand_ins.faults["audio"] = fault, 1
     assert (await call("personal"))["lines"] == [f"Hi. {APOLOGY.text}"]
+    assert counts(worker, "service_errors_total") == {"voice late" if fault == "hang" else "voice failed": 1}
 
 
 async def test_speech_clears_the_carriers_buffer_and_late_audio_is_dropped(dial, stand_ins, speech):

@@ -19,27 +19,12 @@ from worker.metrics import Metrics
 from worker.records.rerun import INTERNAL_ERROR
 from worker.records.writer import Writer
 from worker.runtime.listener import Detector, Listener
+from worker.runtime.meter import Meter
 from worker.services import ServiceError, cause_of
 from worker.services.catalogue import Kit
 from worker.services.queue import Need
 
 log = logging.getLogger(__name__)
-
-# As the metrics name them: what a caller waits for our audio after, and the work that we wait for.
-_CUES: dict[type, str] = {
-    v.Connected: "first_audio",
-    v.KeyPressed: "key_to_audio",
-    v.SpeechEnded: "turn_to_audio",
-}
-_STAGES: dict[type, str] = {
-    v.Transcribe: "transcript",
-    v.Route: "routing",
-    v.Retrieve: "retrieval",
-    v.Generate: "sentence",
-    v.Say: "voice",
-    v.CallTool: "tool",
-    v.Transfer: "transfer",
-}
 
 
 class Line(Protocol):
@@ -74,9 +59,8 @@ class LiveCall:
         self._recorder = writer.begin(session, self._clock)
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
-        self._tasks: dict[int, asyncio.Task[None]] = {}  # Named for their stages.
-        self._on_node, self._metrics = on_node, metrics
-        self._cue: tuple[str, float] | None = None
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._on_node, self._meter = on_node, Meter(session, metrics)
         self._logged = self._warned = self._entered = 0
         self._ended = False
 
@@ -89,14 +73,13 @@ class LiveCall:
         if self._ended:
             return
         session, facts = self.session, deque([fact])
-        if cue := _CUES.get(type(fact)):
-            self._cue = (cue, self._clock()) if cue != "turn_to_audio" or self._ear else self._cue
         try:
             while facts:
                 # No two facts share a moment, so that their times alone give their order.
                 now = max(round(self._clock(), 6), session.now + 1e-6, not_before)
-                for command in self._recorder.handle(facts.popleft(), now):
+                for command in (commands := self._recorder.handle(fact := facts.popleft(), now)):
                     facts.extend(self._obey(command))
+                self._meter.note(fact, commands)
             self._line.flush()
         except Exception:
             log.exception("call %r hit a bug", session.run_id)
@@ -106,8 +89,6 @@ class LiveCall:
             self._end()
         elif (deadline := session.deadline) < self._timer_at:
             self._arm(deadline)
-        if self._cue and session.awaits_caller:  # It needed no answer.
-            self._cue = None
 
     def _log_news(self) -> None:
         run_id, journal = self.session.run_id, self.session.journal
@@ -126,14 +107,13 @@ class LiveCall:
             case v.Say(id, phrase) if audio := self._kit.clips.get(phrase):
                 self._play(audio)
                 self._line.mark(id)
-                self._metrics.clips.labels("hit").inc()
                 return [v.Sent(id, len(audio) / codec.RATE)]
             case v.StopSpeaking():
                 self._line.clear()
                 if tape := self._recorder.tape:
                     tape.agent.clear(self._clock())
             case v.Job(id):
-                self._tasks[id] = asyncio.create_task(self._work(command), name=_STAGES.get(type(command)))
+                self._tasks[id] = asyncio.create_task(self._work(command))
             case v.Cancel(id) if id in self._tasks:
                 self._tasks.pop(id).cancel()
             case v.Listen(on):
@@ -142,24 +122,15 @@ class LiveCall:
 
     def _play(self, audio: bytes) -> None:
         self._line.play(audio)
-        if self._cue:
-            self._metrics.stage_seconds.labels(self._cue[0]).observe(self._clock() - self._cue[1])
-            self._cue = None
         if tape := self._recorder.tape:
             tape.agent.play(audio, self._clock())
 
     async def _work(self, job: v.Job) -> None:
-        stage, began = _STAGES.get(type(job)), self._clock()
         try:
             async with aclosing(self._answers(job)) as answers:
                 async for answer in answers:
-                    if stage and began and not isinstance(job, v.Say):
-                        self._metrics.stage_seconds.labels(stage).observe(self._clock() - began)
-                    began = 0
                     self.feed(answer)
         except Exception as error:
-            if stage:
-                self._metrics.service_errors.labels(stage, "failed").inc()
             self.feed(v.Failed(job.id, cause_of(error)))
         finally:
             self._tasks.pop(job.id, None)
@@ -186,9 +157,7 @@ class LiveCall:
                         yield answer
 
     async def _say(self, job: v.Say) -> v.Sent:
-        loop, seconds, whole = asyncio.get_running_loop(), 0.0, True
-        began = loop.time()
-        self._metrics.clips.labels("miss").inc()
+        loop, seconds, began, whole = asyncio.get_running_loop(), 0.0, 0.0, True
         try:
             async with (
                 asyncio.timeout(None) as stall,
@@ -198,7 +167,6 @@ class LiveCall:
                     self._play(chunk)
                     self._line.flush()
                     if not seconds:
-                        self._metrics.stage_seconds.labels("voice").observe(loop.time() - began)
                         began = loop.time()
                         self.feed(v.Sending(job.id))
                     seconds += len(chunk) / codec.RATE
@@ -207,7 +175,6 @@ class LiveCall:
             if not seconds:
                 raise
             whole = False
-            self._metrics.service_errors.labels("voice", "failed").inc()
         self._line.mark(job.id)
         return v.Sent(job.id, seconds, whole)
 
@@ -220,9 +187,6 @@ class LiveCall:
 
     def _tick(self) -> None:
         due, self._timer_at = self._timer_at, inf
-        for id, task in self._tasks.items():
-            if (left := self.session.seconds_left(id)) is not None and self.session.now + left < due + 1e-6:
-                self._metrics.service_errors.labels(task.get_name(), "late").inc()
         self.feed(v.Tick(), not_before=due)  # The loop's timers round to the millisecond.
 
     def _end(self) -> None:
