@@ -131,7 +131,7 @@ def stand_ins(
         int, typer.Option(min=1, help="ElevenLabs' limit on requests at once.")
     ] = 1000,
 ) -> None:
-    """Stand in for OpenAI, Deepgram, ElevenLabs and the carriers' APIs, to test without a bill."""
+    """Stand in for hosted services, with no bill. They are OpenAI, Deepgram, ElevenLabs and carriers."""
     from worker.cli import standins
     from worker.standins.behaviour import Behaviour
 

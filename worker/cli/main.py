@@ -5,15 +5,25 @@ import sys
 import uuid
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import typer
+from typer.core import TyperGroup
 
 from worker import UserError
 from worker.cli import exercise, knowledge, operate, review
 from worker.cli import options as o
 
+_ORDER = "demo serve validate chat draw test calls replay call dial load stand-ins render knowledge schema"
+
+
+class _InOrderOfUse(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return sorted(self.commands, key=_ORDER.split().index)
+
+
 app = typer.Typer(
+    cls=_InOrderOfUse,
     help="Answers phone calls with graph agents.",
     no_args_is_help=True,
     add_completion=False,
@@ -31,15 +41,12 @@ def demo(
     model_dir: o.ModelDir = o.MODEL_DIR,
     voice: o.Voices = None,
 ) -> None:
-    """Start the worker, call an example by keys or by voice, and show what happened."""
+    """Call an example, and show what happened. It starts a worker of its own."""
     from worker.cli import demo
     from worker.services.catalogue import Catalogue
 
     catalogue = Catalogue(model_dir, audio_cache, voice, model="none")
     demo.run(o.EXAMPLES / f"{example}.json", catalogue, data_dir, save)
-
-
-app.add_typer(operate.app)
 
 
 @app.command()
@@ -52,7 +59,7 @@ def validate(graphs: o.Graphs, as_json: o.Json = False) -> None:
 
 @app.command()
 def draw(graph: Annotated[Path, typer.Argument(dir_okay=False)]) -> None:
-    """Print a graph as a Mermaid flowchart, for a pull request or a README."""
+    """Print a graph as a Mermaid flowchart."""
     from worker.cli.validate import load_agents
     from worker.graph.mermaid import flowchart
 
@@ -108,6 +115,7 @@ def dial(
     )
 
 
+app.add_typer(operate.app)
 app.add_typer(exercise.app)
 app.add_typer(review.app)
 app.add_typer(knowledge.app, name="knowledge")

@@ -17,7 +17,7 @@ app = typer.Typer()
 def serve(
     graphs: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[GRAPH]...", help="Files or folders; the examples if none."),
+        typer.Argument(metavar="GRAPH", help="Files or folders; the examples if none."),
     ] = None,
     host: o.Host = "127.0.0.1",
     port: o.Port = 8765,
@@ -43,7 +43,7 @@ def serve(
     mqtt_ca: o.MqttCa = None,
     webhook_token: o.WebhookToken = "",
 ) -> None:
-    """Take calls."""
+    """Take calls, and serve the console."""
     from worker.cli.serve import Service
     from worker.server.settings import Settings
     from worker.services.catalogue import Catalogue
@@ -81,7 +81,7 @@ def render(
     speech: o.Speech = o.SpeechChoice.graph,
     model: o.Model = "",
 ) -> None:
-    """Fetch the models and fill the audio cache, so that `serve` starts quickly and offline."""
+    """Fetch the models and fill the audio cache. `serve` then starts quickly, and offline."""
     from worker.cli import startup, validate
     from worker.services.catalogue import Catalogue
 

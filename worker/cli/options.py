@@ -53,7 +53,7 @@ def variables(pairs: list[str] | None) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs or [])
 
 
-Graphs = Annotated[list[Path], typer.Argument(metavar="GRAPH...", help="Graph files, or folders of them.")]
+Graphs = Annotated[list[Path], typer.Argument(metavar="GRAPH", help="Graph files, or folders of them.")]
 StreamUrl = Annotated[str, typer.Argument(help="Such as ws://127.0.0.1:8765/stream/twilio/bank_menu")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Variables = Annotated[list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="A call variable.")]

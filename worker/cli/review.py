@@ -96,7 +96,7 @@ def _selecting(command: Callable[..., bool | None]) -> Callable[..., None]:
     return run
 
 
-RunIds = Annotated[list[str] | None, typer.Argument(metavar="[RUN_ID or FILE]...")]
+RunIds = Annotated[list[str] | None, typer.Argument(metavar="RUN_ID|FILE")]
 Limit = Annotated[int, typer.Option(min=0, max=10**12, help="Only the newest so many. 0 means all.")]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", dir_okay=False, help="In place of standard output.")
@@ -132,7 +132,7 @@ def show(selection: "Selection", run_ids: RunIds = None, as_json: o.Json = False
 @calls_app.command()
 @_selecting
 def funnel(selection: "Selection", as_json: o.Json = False) -> None:
-    """Count the finished calls that reached each node, and those that ended there."""
+    """Count calls by node. These are the finished ones that reached each, and that ended there."""
     from worker.cli import calls
 
     calls.funnel(selection, as_json)
@@ -149,7 +149,7 @@ def export(
     ] = None,
     limit: Limit = 0,
 ) -> None:
-    """Write results as .json or .csv, one call's audio as .wav, or portable recordings as .jsonl."""
+    """Write calls to a file. Results go in .json or .csv, audio in .wav, and recordings in .jsonl."""
     from worker.cli import calls
 
     calls.export(selection, form, output)
@@ -172,7 +172,7 @@ def scenario(
 @calls_app.command()
 @_selecting
 def delete(selection: "Selection", run_ids: Annotated[list[str] | None, typer.Argument()] = None) -> None:
-    """Delete calls for good, with their logs and audio: by id, or all of a caller's with --number."""
+    """Delete calls for good, with their logs and audio. Name them by id, or by a filter such as --number."""
     from worker.cli import calls
 
     calls.delete(selection)
@@ -235,7 +235,7 @@ def test(
     model_dir: o.ModelDir = o.MODEL_DIR,
     data_dir: o.DataDir = o.DATA_DIR,
 ) -> None:
-    """Run scenarios in virtual time, and show which nodes and edges they cover."""
+    """Run scenarios in virtual time. It also shows which nodes and edges they cover."""
     from worker.cli import scenarios as runner
     from worker.services.catalogue import Catalogue
     from worker.simulate.asking import Asker

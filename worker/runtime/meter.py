@@ -33,7 +33,7 @@ class Meter:
         session = self._session
         if isinstance(fact, v.Answer) and fact.id in self._jobs:
             self._answered(fact)
-        elif (cue := _CUES.get(type(fact))) and (cue != "turn_to_audio" or session.step.hears_words):
+        elif (cue := _CUES.get(type(fact))) and (cue != "turn_to_audio" or session.agent.listens):
             self._cue = cue, session.now
         for command in commands:
             if isinstance(command, v.Cancel):
