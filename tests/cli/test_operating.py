@@ -76,7 +76,7 @@ def test_sigterm_lets_calls_finish_until_the_deadline_and_the_log_is_json(
     assert server.wait(20) == 0
     assert endings(dialgraph) == {"quick": "completed", 'slow "one"': "worker_stopped"}
     log = (tmp_path / "log").read_text()
-    lines = [json.loads(line) for line in log[log.index('{"time"') :].splitlines()]
+    lines = [json.loads(line) for line in log.splitlines()]
     assert {line.get("run_id") for line in lines} == {None, "quick", 'slow "one"'}
     assert not any(private in log for private in ("Vermilion", *TOKENS.values()))
 

@@ -65,10 +65,10 @@ class Service:
                 await stop.wait()
                 reloading.cancel()
 
-        agents, catalogue = load_agents(self.graphs), self.new_catalogue()
-        reloader = Reloader(self.graphs, agents, catalogue)
-        (kits, vad), settings = startup.equip(agents, catalogue), self.given.with_tokens()
         with self._logging():
+            agents, catalogue = load_agents(self.graphs), self.new_catalogue()
+            reloader = Reloader(self.graphs, agents, catalogue)
+            (kits, vad), settings = startup.equip(agents, catalogue), self.given.with_tokens()
             uvloop.run(serve())
 
     def _logging(self) -> AbstractContextManager[None]:

@@ -1,5 +1,6 @@
 """What has to be ready before the first call."""
 
+import logging
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -18,6 +19,8 @@ from worker.services import models
 from worker.services.catalogue import Catalogue, Kit
 from worker.services.voices.clips import Clips
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 
@@ -30,7 +33,7 @@ def equip(agents: list[Agent], catalogue: Catalogue) -> tuple[list[Kit], Silero]
 async def warmed_up(kits: list[Kit], catalogue: Catalogue) -> AsyncIterator[None]:
     """Checks the hosted services, and then renders the fixed speech."""
     async with catalogue.connected():
-        await _preload([(kit.agent, kit.clips) for kit in kits], catalogue)
+        log.info("%s", await _preload([(kit.agent, kit.clips) for kit in kits], catalogue))
         yield
 
 
@@ -43,7 +46,7 @@ def render(agents: list[Agent], catalogue: Catalogue) -> None:
 
     async def fill_cache() -> None:
         async with catalogue.connected():
-            await _preload(voiced, catalogue)
+            print(await _preload(voiced, catalogue), file=sys.stderr)
 
     voiced = _for_each(agents, fetch)
     models.silero(catalogue.model_dir)
@@ -62,7 +65,7 @@ def _for_each(agents: list[Agent], prepare: Callable[[Agent], T]) -> list[T]:
     return ready
 
 
-async def _preload(voiced: list[tuple[Agent, Clips]], catalogue: Catalogue) -> None:
+async def _preload(voiced: list[tuple[Agent, Clips]], catalogue: Catalogue) -> str:
     wanted: dict[Clips, set[Phrase]] = {}
     for agent, clips in voiced:
         wanted.setdefault(clips, set()).update(agent.fixed_phrases())
@@ -70,7 +73,4 @@ async def _preload(voiced: list[tuple[Agent, Clips]], catalogue: Catalogue) -> N
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         advance = partial(progress.advance, progress.add_task("Rendering speech", total=total))
         rendered = sum([await clips.preload(phrases, advance) for clips, phrases in wanted.items()])
-    print(
-        f"{total} clips ready, {rendered} of them newly rendered into {catalogue.audio_cache}",
-        file=sys.stderr,
-    )
+    return f"{total} clips ready, {rendered} of them newly rendered into {catalogue.audio_cache}"

@@ -2,13 +2,15 @@
 
 import gc
 import json
-import sys
+import logging
 from pathlib import Path
 
 from worker import UserError
 from worker.graph.agent import Agent
 from worker.graph.findings import Report
 from worker.graph.loading import find_graphs, load_file
+
+log = logging.getLogger(__name__)
 
 
 def lines(path: Path, report: Report) -> list[str]:
@@ -51,7 +53,8 @@ def load_agents(paths: list[Path]) -> list[Agent]:
             raise UserError(f"{rival} and {path} would both be the agent {path.stem!r}. Rename one.")
         agent, report = load_file(path)
         agents += [agent] if agent else []
-        sys.stderr.writelines(f"{line}\n" for line in lines(path, report))
+        for line in lines(path, report):  # Where no log is set up, they are simply printed.
+            log.log(logging.WARNING if agent else logging.ERROR, "%s", line)
     if len(agents) < len(files):
         raise UserError("Fix the errors above.")
     return agents
