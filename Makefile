@@ -6,8 +6,10 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/dialgraph demo
 
+# Most of the tests' time is spent waiting on calls, so they share cores. The models are fetched first, once.
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/dialgraph render worker/examples
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -8,7 +8,8 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-RATE = 8000
+from worker.audio import RATE as RATE
+
 FORMAT = f"mulaw/{RATE}"
 SILENCE = b"\xff"
 

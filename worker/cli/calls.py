@@ -10,7 +10,7 @@ from worker import UserError
 from worker.atomic import draft
 from worker.cli.selection import Selection
 from worker.cli.timeline import show_table
-from worker.records import exports, portable, search
+from worker.records import portable, search
 from worker.records.search import LIVE, Filter
 
 _FORMATS = {".json": "json", ".csv": "csv", ".wav": "wav", ".jsonl": "recording"}
@@ -51,6 +51,8 @@ def funnel(selection: Selection, as_json: bool) -> None:
 
 
 def export(selection: Selection, form: str | None, output: Path | None) -> None:
+    from worker.records import exports  # It loads NumPy, which a listing can do without.
+
     if not (form := form or (_FORMATS.get(output.suffix.lower()) if output else "json")):
         raise UserError(f"Give --format, or a file that ends in {', '.join(_FORMATS)}.")
     if form == "wav":

@@ -1,11 +1,11 @@
 """All that differs between SQLite and PostgreSQL."""
 
 import sqlite3
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sql
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 
 from worker import UserError
@@ -65,9 +65,8 @@ def take_turns(db: sql.Connection) -> None:
 
 def insert_new(db: sql.Connection, table: sql.Table) -> sql.Insert:
     """Passes over rows whose key is taken."""
-    return (
-        sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
-    ).on_conflict_do_nothing()
+    dialect = import_module(f"sqlalchemy.dialects.{db.dialect.name}")  # Each takes a while to load.
+    return cast(sql.Insert, dialect.insert(table).on_conflict_do_nothing())
 
 
 def scrub(engine: sql.Engine) -> bool:

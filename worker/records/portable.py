@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from worker import UserError
-from worker.audio.codec import RATE
+from worker.audio import RATE
 from worker.call.journal import Decision, Utterance
 from worker.call.vocabulary import Connected
 from worker.graph.document import MAX_DEPTH, check_contents
