@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import signal
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import capacity
@@ -130,16 +132,25 @@ class Drills:
 
     async def outage(self, stop: Callable, start: Callable) -> None:
         async with self.under_load() as calls:
+            lost = await self.fleet.figure("dialgraph_lost_calls_total")
             await stop()
             await asyncio.sleep(OUTAGE_SECONDS)
             held = [call for call in calls if call.ended_at]
             await start()
             back_at, _ = time.monotonic(), await self.inbox.endings(held)
+            self.check(
+                await self.fleet.figure("dialgraph_lost_calls_total") == lost, "no call was taken for lost"
+            )
             print(f"       the backlog arrived within {time.monotonic() - back_at:.1f} s")
 
     async def database(self) -> None:
         server = self.fleet.postgres
         await self.outage(lambda: asyncio.to_thread(server.stop), lambda: asyncio.to_thread(server.start))
+
+    async def frozen(self) -> None:
+        """The database again, but its connections stay open and say nothing."""
+        send = partial(asyncio.to_thread, self.fleet.postgres.signal)
+        await self.outage(partial(send, signal.SIGSTOP), partial(send, signal.SIGCONT))
 
     async def broker(self) -> None:
         async def stop() -> None:
@@ -228,7 +239,7 @@ async def main(parts: list[Callable]) -> int:
 
 
 if __name__ == "__main__":
-    names = ("restart", "kill", "database", "broker", "hosted", "rogues", "soak")
+    names = ("restart", "kill", "database", "frozen", "broker", "hosted", "rogues", "soak")
     parts, options = chosen(__doc__, [getattr(Drills, name) for name in names], minutes=30)
     capacity.write_files()
     sys.exit(bool(uvloop.run(main(parts))))

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.mosquitto import free_port
@@ -39,6 +40,11 @@ class Postgres:
     def stop(self):
         """As in a crash."""
         self._run("pg_ctl", "stop", "-m", "immediate")
+
+    def signal(self, number):
+        server = psutil.Process(int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+        for process in (server, *server.children()):
+            process.send_signal(number)
 
     def new_database(self, name=None):
         server = f"postgresql://dialgraph:{self.password}@127.0.0.1:{self.port}"

@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from pydantic_core import from_json
-
-from worker.graph.document import MAX_DEPTH, check_contents
+from worker.graph.document import MAX_DEPTH, from_outside
 
 JSON_SUFFIX, PACKED = ".json", "vars"
 
@@ -35,15 +33,10 @@ def as_variables(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Undoes both. A value that is not what its name says stays as it came."""
     variables = dict(parameters)
     with suppress(KeyError, ValueError, TypeError, AttributeError, RecursionError):
-        variables |= dict(_read(base64.urlsafe_b64decode(variables[PACKED] + "==")).items())
+        variables |= dict(from_outside(base64.urlsafe_b64decode(variables[PACKED] + "=="), MAX_DEPTH).items())
         del variables[PACKED]
     for name in [name for name in variables if name.endswith(JSON_SUFFIX)]:
         with suppress(ValueError, TypeError, RecursionError):
-            variables[name.removesuffix(JSON_SUFFIX)] = _read(variables[name])
+            variables[name.removesuffix(JSON_SUFFIX)] = from_outside(variables[name], MAX_DEPTH)
             del variables[name]
     return variables
-
-
-def _read(text: str | bytes) -> Any:
-    check_contents(value := from_json(text), MAX_DEPTH)
-    return value

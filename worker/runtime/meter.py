@@ -1,23 +1,15 @@
 """Reads one call's waits and failures off its facts and commands, for the metrics."""
 
 from worker.call import vocabulary as v
+from worker.call.jobs import STAGES
 from worker.call.session import Session
 from worker.metrics import Metrics
 
-# What a caller waits for our audio after, and the work that we wait for.
+# What a caller waits for our audio after.
 _CUES: dict[type, str] = {
     v.Connected: "first_audio",
     v.KeyPressed: "key_to_audio",
     v.SpeechEnded: "turn_to_audio",
-}
-_STAGES: dict[type, str] = {
-    v.Transcribe: "transcript",
-    v.Route: "routing",
-    v.Retrieve: "retrieval",
-    v.Generate: "sentence",
-    v.Say: "voice",
-    v.CallTool: "tool",
-    v.Transfer: "transfer",
 }
 
 
@@ -40,7 +32,7 @@ class Meter:
                 # The first thing that a session does about an overdue job is to cancel it.
                 if (job := self._jobs.pop(command.id, None)) and command is commands[0] and fact == v.Tick():
                     self._metrics.service_errors.labels(job[0], "late").inc()
-            elif isinstance(command, v.Job) and (stage := _STAGES.get(type(command))):
+            elif isinstance(command, v.Job) and (stage := STAGES.get(type(command))):
                 self._jobs[command.id] = stage, session.now
         if session.awaits_caller:  # Whatever they did needed no answer.
             self._cue = None

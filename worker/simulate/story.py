@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from worker.call import vocabulary as v
+from worker.call.jobs import STAGES
 from worker.call.journal import Decision, Utterance
 from worker.call.session import Session
 from worker.graph.agent import Agent, Exit, edge_label
@@ -21,8 +22,7 @@ from worker.simulate.echoes import Echoes, Work
 MAX_LISTED = 12
 # A clip that is ready goes out in less than this, and is not worth a line.
 NOTICEABLE_SECONDS = 0.005
-_STAGES = {v.Transcribe: "transcript", v.Route: "routing", v.Generate: "first sentence", v.Say: "voice"}
-_STAGES |= {v.Transfer: "transfer", v.CallTool: "tool", v.Retrieve: "retrieval"}
+_STAGES = STAGES | {v.Generate: "first sentence"}
 
 
 class Beat(Struct, omit_defaults=True):
