@@ -2,6 +2,7 @@
 
 import json
 import signal
+import threading
 import time
 from contextlib import ExitStack
 
@@ -18,6 +19,7 @@ from worker.server.switchboard import stream_url
 
 MENU = graph(static("menu", key(1, "bye"), say="Hello, {name}."), static("bye", say="Bye."))
 TOKENS = {"DIALGRAPH_API_TOKEN": "a-token", "DIALGRAPH_STREAM_TOKEN": "s-token"}
+OPTIONS = {"headers": {"Authorization": "Bearer a-token"}, "trust_env": False, "timeout": 20}
 
 
 @pytest.fixture
@@ -41,9 +43,7 @@ def finish(socket):
 
 
 def get(server, path):
-    return httpx.get(
-        server.url + path, headers={"Authorization": "Bearer a-token"}, trust_env=False, timeout=20
-    )
+    return httpx.get(server.url + path, **OPTIONS)
 
 
 def figure(server, name):
@@ -106,6 +106,11 @@ def test_processes_share_a_port_a_limit_and_metrics_and_a_dead_one_is_replaced(s
     with pytest.raises(InvalidStatus, match="503"):
         dial(server, "one too many")
     until(lambda: figure(server, "dialgraph_live_calls") == 2 == len(endings(dialgraph)))
+
+    survivor.suspend()  # So that the request goes to the process without the call.
+    threading.Timer(0.5, survivor.resume).start()
+    body = {"event": "paid", "properties": {"note": "x" * 60_000}}
+    assert httpx.post(f"{server.url}/v1/call/kept/events", json=body, **OPTIONS).status_code == 202
 
     victim.kill()
     until(lambda: get(server, "/v1/call/lost").json()["end_reason"] == "worker_lost")

@@ -6,6 +6,7 @@ import socket
 import ssl
 import time
 import uuid
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,10 +39,30 @@ def call_topic(run_id: str, kind: str) -> str:
     return f"{CALLS}/{quote(run_id, safe=':@=,')}/{kind}"
 
 
-class Broker:
+class Relay(ABC):
+    """A way to whichever process has a call."""
+
+    id: str
     on_event: Callable[[str, bytes], None]
     on_ack: Callable[[str, bytes], None]
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether silence from the others means that none has the call."""
+        return True
+
+    @abstractmethod
+    def send(self, topic: str, payload: bytes, keeps: bool = True) -> None: ...
+
+    @abstractmethod
+    async def stay_connected(self) -> None: ...
+
+    def _take(self, topic: str, payload: bytes) -> None:
+        _, kind, name, last = topic.split("/")
+        self.on_event(unquote(name), payload) if kind == "calls" else self.on_ack(last, payload)
+
+
+class Broker(Relay):
     def __init__(self, url: str, ca_file: Path | None = None) -> None:
         try:
             self._url = parts = urlsplit(url)
@@ -136,10 +157,8 @@ class Broker:
         sending = asyncio.create_task(self._send_waiting())
         try:
             async for message in client.messages:
-                _, kind, name, last = message.topic.value.split("/")
                 if not message.retain:
-                    payload = bytes(message.payload)
-                    self.on_event(unquote(name), payload) if kind == "calls" else self.on_ack(last, payload)
+                    self._take(message.topic.value, bytes(message.payload))
         finally:
             sending.cancel()
 

@@ -13,7 +13,7 @@ from worker.call.vocabulary import EventReceived
 from worker.graph.document import from_outside
 from worker.graph.schema import key_event
 from worker.records.store import StoreError
-from worker.server.broker import WORKERS, Broker, call_topic
+from worker.server.broker import WORKERS, Relay, call_topic
 from worker.server.switchboard import Switchboard
 
 log = logging.getLogger(__name__)
@@ -58,18 +58,18 @@ def faults(error: ValidationError) -> str:
 
 
 class Courier:
-    def __init__(self, switchboard: Switchboard, broker: Broker | None) -> None:
-        self._switchboard, self._broker = switchboard, broker
+    def __init__(self, switchboard: Switchboard, relay: Relay | None) -> None:
+        self._switchboard, self._relay = switchboard, relay
         self._waiting: dict[str, asyncio.Future[HTTPStatus]] = {}
-        if broker:
-            broker.on_event, broker.on_ack = self._from_broker, self._acknowledged
+        if relay:
+            relay.on_event, relay.on_ack = self._relayed, self._acknowledged
 
     async def deliver(self, run_id: str, event: Event) -> HTTPStatus:
         """Accepted only once the call has it, and not found only if there is surely no such call."""
         if status := self._hand_over(run_id, event):
             return status
-        broker, ticket = self._broker, uuid.uuid4().hex
-        if not broker:
+        relay, ticket = self._relay, uuid.uuid4().hex
+        if not relay:
             return (
                 HTTPStatus.SERVICE_UNAVAILABLE
                 if await self._state(run_id) in ("live", "unsure")
@@ -77,8 +77,8 @@ class Courier:
             )
         answer = self._waiting[ticket] = asyncio.get_running_loop().create_future()
         try:
-            passed_on = event.model_copy(update={"reply_to": f"{broker.id}/{ticket}"})
-            broker.send(call_topic(run_id, "events"), passed_on.model_dump_json().encode(), keeps=False)
+            passed_on = event.model_copy(update={"reply_to": f"{relay.id}/{ticket}"})
+            relay.send(call_topic(run_id, "events"), passed_on.model_dump_json().encode(), keeps=False)
             # Most are answered at once, with no need to trouble the store.
             for seconds in (QUICK_ACK_SECONDS, ACK_SECONDS):
                 await asyncio.wait([answer], timeout=seconds)
@@ -88,9 +88,7 @@ class Courier:
         finally:
             del self._waiting[ticket]
         # A worker with a store of its own would have answered, unless the broker has just been away.
-        return (
-            HTTPStatus.NOT_FOUND if state == "unknown" and broker.is_settled else HTTPStatus.GATEWAY_TIMEOUT
-        )
+        return HTTPStatus.NOT_FOUND if state == "unknown" and relay.is_settled else HTTPStatus.GATEWAY_TIMEOUT
 
     def _hand_over(self, run_id: str, event: Event) -> HTTPStatus | None:
         if not (call := self._switchboard.live.get(run_id)):
@@ -110,8 +108,8 @@ class Courier:
         except (StoreError, TimeoutError):
             return "unsure"
 
-    def _from_broker(self, run_id: str, data: bytes) -> None:
-        if run_id not in self._switchboard.live or not self._broker:
+    def _relayed(self, run_id: str, data: bytes) -> None:
+        if run_id not in self._switchboard.live or not self._relay:
             return
         try:
             status = self._hand_over(run_id, event := parse(data))
@@ -119,7 +117,7 @@ class Courier:
             log.warning("call %r was sent a bad event. %s", run_id, error)
             return
         if event.reply_to:
-            self._broker.send(f"{WORKERS}/{event.reply_to}", str(int(status or 0)).encode(), keeps=False)
+            self._relay.send(f"{WORKERS}/{event.reply_to}", str(int(status or 0)).encode(), keeps=False)
         elif status is not HTTPStatus.ACCEPTED:
             log.warning("call %r could not take the event %r", run_id, event.event)
 

@@ -18,6 +18,7 @@ from prometheus_client.multiprocess import mark_process_dead
 
 from worker.metrics import SHARED_FOLDER_VARIABLE
 from worker.server.admission import Holding, Tally
+from worker.server.siblings import Siblings, mailbox
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class Seat:
     listener: socket.socket
     local_url: str
     tally: Tally
+    siblings: Siblings | None = None
     parent: Connection | None = None  # It is told when the process is ready.
 
 
@@ -40,6 +42,7 @@ class Supervisor:
     def __init__(self, count: int, listener: socket.socket, url: str, work: Callable[[Seat], None]) -> None:
         self._count, self._listener, self._url, self._work = count, listener, url, work
         self._cells = _context.RawArray("i", count * len(Holding()))
+        self._mailboxes = [mailbox() for _ in range(count)]
         self._running: set[BaseProcess] = set()
         self._stopping = asyncio.Event()
 
@@ -82,7 +85,9 @@ class Supervisor:
 
     async def _run_one(self, number: int, started: asyncio.Future[bool]) -> tuple[bool, int]:
         (ours, theirs), tally = _context.Pipe(duplex=False), Tally(self._cells, number)
-        process = _context.Process(target=self._work, args=(Seat(self._listener, self._url, tally, theirs),))
+        others = [to_write for n, (_, to_write) in enumerate(self._mailboxes) if n != number]
+        seat = Seat(self._listener, self._url, tally, Siblings(self._mailboxes[number][0], others), theirs)
+        process = _context.Process(target=self._work, args=(seat,))
         with ours, theirs:
             process.start()
             self._running.add(process)

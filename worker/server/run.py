@@ -81,15 +81,15 @@ async def running(
         settings = replace(settings, max_calls=_most_calls(settings, kits))
         switchboard = Switchboard(settings, seat, kits, vad, writer, broker, metrics)
         dialler, admission = Dialler(switchboard, settings.from_number), switchboard.admission
-        app = build_app(switchboard, dialler, Courier(switchboard, broker), settings.api_token)
+        relay = broker or seat.siblings
+        app = build_app(switchboard, dialler, Courier(switchboard, relay), settings.api_token)
         app.include_router(probes.routes(admission, metrics, settings.api_token))
         zone_names()  # Reads the disk, so not while a call waits.
         metrics.gauge("dialgraph_tasks", "asyncio tasks", lambda: len(asyncio.all_tasks()))
         chores = [admission.strain.watch(), admission.follow_tickets(store), metrics.keep_sharing()]
         chores += [upkeep.keep_watch(store, metrics), upkeep.keep_expiring(store, settings.keep_days)]
-        chores += [dialler.sweep(), postman.keep_delivering()]
+        chores += [dialler.sweep(), postman.keep_delivering(), *([relay.stay_connected()] if relay else [])]
         if broker:
-            chores.append(broker.stay_connected())
             metrics.gauge(
                 "dialgraph_broker_down", "1 while it is", lambda: not broker.is_connected, worst=True
             )
