@@ -6,10 +6,11 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/dialgraph demo
 
-# Most of the tests' time is spent waiting on calls, so they share cores. The models are fetched first, once.
+# The models are fetched first, once. Most tests wait on calls, so they share cores, but load tests need their own.
 test: .venv/installed
 	$(BIN)/dialgraph render worker/examples
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/cli/test_load.py
+	$(BIN)/pytest tests/cli/test_load.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from tests.graphs import agent, event, graph, key, static
+from worker.records.redaction import Redactor
 
 MARKUP = "<img src=x onerror=alert(1)>"
 SHOP = graph(
@@ -45,6 +46,17 @@ def database(request):
 @pytest.fixture
 def settings(settings, database):
     return replace(settings, record_audio=True, store=database, max_calls=5)
+
+
+@pytest.fixture
+def install(worker):
+    """As a reload would, with the shop's services."""
+
+    def install(document, name, **services):
+        kit = replace(worker.switchboard.agents["shop"], agent=agent(document, name), **services)
+        worker.install(kit, Redactor(kit.agent))
+
+    return install
 
 
 @pytest.fixture

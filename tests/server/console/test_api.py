@@ -1,12 +1,11 @@
 import asyncio
 import io
 import wave
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from tests.graphs import agent, graph, key, static
+from tests.graphs import graph, key, static
 from tests.server.console.conftest import MARKUP
 from worker.audio import codec
 from worker.graph.messages import Phrase
@@ -34,7 +33,7 @@ async def test_the_page_is_open_and_all_that_it_shows_needs_the_token(api):
 
 
 async def test_a_reloaded_graph_is_drawn_anew_with_no_credential_and_an_old_call_keeps_its_own(
-    api, worker, call
+    api, install, call
 ):
     await call("old", "21")
     about = (await api.get("/v1/agents/shop")).json()
@@ -46,8 +45,7 @@ async def test_a_reloaded_graph_is_drawn_anew_with_no_credential_and_an_old_call
     edited = graph(
         static("new", key(1, "new"), function_call="look"), api_tools={"tools_params": {"look": tool}}
     )
-    agents = worker.switchboard.agents
-    agents["shop"] = replace(agents["shop"], agent=agent(edited, "shop"))
+    install(edited, "shop")
     listed, described, drawn = [await api.get(f"/v1/agents{part}") for part in ("", "/shop", "/shop/graph")]
     assert listed.json()[0]["graph_version"] != about["graph_version"]
     assert [(node["id"], node["traits"]) for node in drawn.json()["nodes"]] == [

@@ -76,19 +76,18 @@ async def test_a_chat_goes_on_at_another_worker_and_runs_its_tool_once(api, work
     assert bank[0] == [{"pin": "482193"}]
 
 
-async def test_a_chat_does_not_give_away_the_secret_that_a_rule_wants(api, worker):
+async def test_a_chat_does_not_give_away_the_secret_that_a_rule_wants(api, install):
     form = {"variable": "pin", "secret": True}
     guarded = graph(
         static("pin", key("collected", "check"), collect_digits=form),
         router("check", when("pin", "eq", "right-pin", "in"), always("out")),
     )
-    agents = worker.switchboard.agents
-    agents["guarded"] = replace(agents["shop"], agent=agent(guarded, "guarded"))
+    install(guarded, "guarded")
     refused = await say(api, "guarded", await say(api, "guarded"), "/key 1111#")
     assert "it needs pin eq [secret]" in refused.text and "right-pin" not in refused.text
 
 
-async def test_a_model_is_asked_each_thing_once(api, worker):
+async def test_a_model_is_asked_each_thing_once(api, install):
     class Counter:
         asked = 0
 
@@ -96,9 +95,7 @@ async def test_a_model_is_asked_each_thing_once(api, worker):
             self.asked += 1
             yield f"Answer {self.asked}."
 
-    agents = worker.switchboard.agents
-    talker = agent(graph(llm("talk", key(1, "bye"))), "talker")
-    agents["talker"] = replace(agents["shop"], agent=talker, mind=Mind(writer=Counter()))
+    install(graph(llm("talk", key(1, "bye"))), "talker", mind=Mind(writer=Counter()))
     answers = [await say(api, "talker")]
     for line in ("Hello there", "And then?"):
         answers.append(await say(api, "talker", answers[-1], line))
