@@ -33,7 +33,7 @@ async def test_the_page_is_open_and_all_that_it_shows_needs_the_token(api):
 
 
 async def test_a_reloaded_graph_is_drawn_anew_with_no_credential_and_an_old_call_keeps_its_own(
-    api, install, call
+    api, worker, install, call
 ):
     await call("old", "21")
     about = (await api.get("/v1/agents/shop")).json()
@@ -62,7 +62,7 @@ async def test_a_reloaded_graph_is_drawn_anew_with_no_credential_and_an_old_call
         ("menu", "bye"),
         (MARKUP, "bye"),
     }
-    del agents["shop"]
+    worker.withdraw("shop")
     assert {(await api.get(f"/v1/agents/shop{part}")).status_code for part in AGENT_PARTS} == {404}
 
 
