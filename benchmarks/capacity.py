@@ -141,7 +141,7 @@ def keypad() -> None:
             "Pipecat", pipecat, list(range(40, 200, 10)), *KEYS, *limits(key_to_audio_p99=100)
         ),
         "Dialgraph": climb(
-            "Dialgraph", ours, [300, *range(1000, 2000, 100)], *KEYS, *limits(key_to_audio_p99=20)
+            "Dialgraph", ours, [300, *range(700, 2000, 100)], *KEYS, *limits(key_to_audio_p99=20)
         ),
     }
     best = [

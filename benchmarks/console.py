@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 import capacity
-from capacity import KEYS, MENU, load, show
+from capacity import MENU, load, show
 from harness import TOKEN, Worker, chosen, serving
 from playwright.sync_api import sync_playwright
 
@@ -25,7 +25,7 @@ def meter(worker: Worker) -> Callable[[], tuple[float, float, float]]:
 
 
 def cost() -> None:
-    """The load benchmark's callers, with Chromium open on each view in turn.
+    """The load benchmark's callers, less their idle talk, with Chromium open on each view in turn.
 
     A busy worker's CPU varies by more than a console costs. So the console's requests are also noted and
     made again twenty times over, and the rise in the worker's CPU is shared among them.
@@ -50,6 +50,7 @@ def cost() -> None:
         for url in urls * 20:
             worker.api.get(url).raise_for_status()
         requests = ((spent := since())[1] - closed * spent[0]) / 20
+        assert closed < 0.9, "A core that is already full cannot show what anything more costs."
         live = sum(worker.api.get("/v1/agents").json()[0]["live"].values())
         print(
             f"{view}, beside {live} calls: the console costs {(requests + helpers) / seconds:.1%} of a core,"
@@ -58,7 +59,12 @@ def cost() -> None:
         )
 
     ramp, reports = options.calls / 50 + 5, []
-    flags = [*KEYS, f"--calls={options.calls}", "--rate=50", f"--seconds={7 * options.seconds + 30}"]
+    flags = [
+        "--script=keys.yaml",
+        f"--calls={options.calls}",
+        "--rate=50",
+        f"--seconds={7 * options.seconds + 30}",
+    ]
     with serving(MENU) as worker, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         (crowd := threading.Thread(target=lambda: reports.append(load(worker.url, *flags)))).start()
