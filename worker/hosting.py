@@ -25,7 +25,7 @@ class _Http(HttpToolsProtocol):
         super().connection_made(transport)
         self._late = self.loop.call_later(HEAD_SECONDS, transport.abort)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._late.cancelled() and self._head_bytes == 0:
             self._late = self.loop.call_later(HEAD_SECONDS, self.transport.abort)
         super().data_received(data)

@@ -120,7 +120,7 @@ async def test_a_peer_that_stops_reading(dial, result, monkeypatch):
     assert "stopped reading" in (await result("CA1"))["warnings"][-1]
 
 
-GET = b"GET /healthz HTTP/1.1\r\n"
+GET = b"GET /healthz HTTP/1.1\r\nHost: x\r\n"
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,10 @@ GET = b"GET /healthz HTTP/1.1\r\n"
         ([GET], b""),
         ([GET + b"\r\n", GET], b"200 OK"),
         ([GET + b"X: ", *[b"x" * 40_000] * 2], b"head is over the limit"),
-        ([b"POST /answer/twilio/menu HTTP/1.1\r\nContent-Length: 9\r\n\r\n"], b"did not come within"),
+        (
+            [b"POST /answer/twilio/menu HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n"],
+            b"did not come within",
+        ),
     ],
     ids=["nothing", "half", "half-a-second-request", "huge", "no-body"],
 )
