@@ -94,7 +94,7 @@ async def test_with_no_microphone_there_is_the_chat_and_a_phone_with_keys(browse
 
 
 LISTENS = graph(
-    static("ask", intent("They want billing", "menu", phrases=["billing please"]), say="Yes?"),
+    static("ask", intent("The caller agrees", "menu"), say="Shall we?"),
     static("menu", key(1, "bye"), say="Press one."),
     static("bye", say="Bye."),
 )
@@ -102,13 +102,14 @@ LISTENS = graph(
 
 @pytest.mark.parametrize("agents", [[agent(LISTENS, "desk")]])
 async def test_a_spoken_call_from_the_browser_can_be_played_back_and_saved(browse, worker, voice, tmp_path):
-    speech = codec.SILENCE * 10_000 + voice.speak("Billing, please.") + codec.SILENCE * 10_000  # It loops.
+    # It loops. The voice varies from run to run, and the recogniser can mishear a word that stands alone.
+    speech = codec.SILENCE * 10_000 + voice.speak("Yes that is a very good idea.") + codec.SILENCE * 10_000
     write_wav(microphone := tmp_path / "microphone.wav", speech)
     page = await browse(microphone=microphone)
     await page.get_by_role("link", name="Try it").click()
     await page.evaluate(SPY)
     await button(page, "Call").click()
-    await expect(page.locator(".is-caller").last).to_contain_text("billing", ignore_case=True)
+    await expect(page.locator(".is-caller").last).to_contain_text("good idea", ignore_case=True)
     await expect(node(page, "menu")).to_have_class(re.compile("current"))
     await button(page, "1").click()
     await expect(page.locator(".outcome")).to_contain_text("completed")
@@ -119,7 +120,7 @@ async def test_a_spoken_call_from_the_browser_can_be_played_back_and_saved(brows
 
     await page.get_by_role("link", name="Open this call").click()
     await expect(page.locator(".is-wait").first).to_contain_text(re.compile(r"transcript .* \d+ ms"))
-    await expect(page.locator(".label.taken")).to_have_text(["They want billing", "key 1"])
+    await expect(page.locator(".label.taken")).to_have_text(["The caller agrees", "key 1"])
     await page.locator(".is-input").filter(has_text="began to speak").first.click()
     await expect(node(page, "ask")).to_have_class(re.compile("current"))
     await button(page, "Play").click()
