@@ -317,6 +317,18 @@ async def test_a_stuck_disk_is_reported_and_past_the_limit_only_results_are_kept
     assert (first.problem, "could not keep its log" in last.problem) == ("", True)
 
 
+@only("sqlite")
+async def test_closing_does_not_wait_for_ever_on_a_store_that_hangs(store, monkeypatch):
+    monkeypatch.setattr(store, "write", lambda batch: freed.wait(10))
+    monkeypatch.setattr(writing, "HUNG_SECONDS", 0.05)
+    freed = threading.Event()
+    with pytest.raises(writing.UnsavedError) as raised:
+        async with (writer := new_writer(store)).running():
+            result = call(writer, keys="12")
+    freed.set()
+    assert [recording.result for recording in raised.value.recordings] == [result]
+
+
 def test_a_newer_or_foreign_file_is_refused_and_left_alone(tmp_path):
     Store(tmp_path).close()
     execute(tmp_path, "UPDATE format SET version = 99")

@@ -45,8 +45,7 @@ def _delete_some(store: Store, before: float) -> bool:
     with store.transaction() as db:
         old = list(db.scalars(expired))
     store.delete(old)
-    if old and not store.ids(
-        Filter(end_reason=LIVE), 1
-    ):  # A busy worker soon overwrites those copies anyway.
+    # A busy worker soon overwrites those copies anyway.
+    if old and not store.ids(Filter(end_reason=LIVE), 1):
         store.scrub()
     return bool(old)

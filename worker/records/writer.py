@@ -29,7 +29,7 @@ from worker.records.store import Batch, Row, Store, StoreError
 log = logging.getLogger(__name__)
 
 BATCH_SECONDS, RETRY_SECONDS = 0.5, 1.0
-SLOW_SECONDS, COMPLAIN_SECONDS = 2.0, 10.0
+SLOW_SECONDS, COMPLAIN_SECONDS, HUNG_SECONDS = 2.0, 10.0, 10.0
 CALLS_A_BATCH = 4000
 # Past this, new audio and the logs of calls that end are dropped. Results never are.
 MAX_UNSAVED_BYTES = 256_000_000
@@ -170,11 +170,19 @@ class Writer:
                 self._complain(behind)
             if not saving or saving.done():
                 saving = asyncio.create_task(self._save())
-        if saving:
-            await saving
-        while ended := [call for call in self._unsaved.values() if call.result]:
-            if not await self._save() and time.monotonic() > self.give_up_at:
+        await self._save_the_rest(saving or asyncio.create_task(self._save()))
+
+    async def _save_the_rest(self, saving: asyncio.Task[bool]) -> None:
+        is_last_try = False
+        while True:
+            await asyncio.wait([saving], timeout=HUNG_SECONDS)
+            if not (ended := [call for call in self._unsaved.values() if call.result]):
+                return
+            has_failed = not (saving.done() and saving.result())
+            if has_failed and is_last_try:
                 raise UnsavedError(list(map(_as_recording, ended)))
+            is_last_try = time.monotonic() > self.give_up_at
+            saving = asyncio.create_task(self._save()) if saving.done() else saving
 
     def _complain(self, behind: float) -> None:
         if time.monotonic() > self._complained_at:

@@ -83,7 +83,7 @@ class Admission:
 
     async def drain(self, deadline: float) -> None:
         self._is_draining = True
-        while (self._live or self.arriving or self._tickets.owed) and time.monotonic() < deadline:
+        while (self._live or self.arriving or self.count().owed) and time.monotonic() < deadline:
             await asyncio.sleep(DRAIN_POLL_SECONDS)
 
     def _shortage(self) -> str | None:

@@ -53,7 +53,7 @@ class Supervisor:
             loop.add_signal_handler(number, self._pass_on, number)
         with tempfile.TemporaryDirectory(prefix="dialgraph-metrics-") as os.environ[SHARED_FOLDER_VARIABLE]:
             seats, started = [], [loop.create_future() for _ in range(self._count)]
-            # One goes first, so that models are fetched, speech is rendered and mistakes are shown only once.
+            # One goes first, so that models are fetched, speech is rendered and errors are shown only once.
             for group in (range(1), range(1, self._count)):
                 seats += [asyncio.create_task(self._keep_filled(n, started[n])) for n in group]
                 if not all(await asyncio.gather(*(started[n] for n in group))):

@@ -31,7 +31,6 @@ class Siblings(Relay):
     async def stay_connected(self) -> None:
         self._own.setblocking(False)
         while True:
-            topic, _, payload = (await asyncio.get_running_loop().sock_recv(self._own, MAX_BYTES)).partition(
-                b"\n"
-            )
+            message = await asyncio.get_running_loop().sock_recv(self._own, MAX_BYTES)
+            topic, _, payload = message.partition(b"\n")
             self._take(topic.decode(), payload)

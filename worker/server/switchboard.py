@@ -58,10 +58,8 @@ class Switchboard:
     ) -> None:
         self.agents, self.writer = {kit.agent.name: kit for kit in kits}, writer
         self.stream_token, self.tickets = settings.stream_token, Tickets(settings.stream_token)
-        self.public_url, self.has_public_url = (
-            settings.public_url or seat.local_url,
-            bool(settings.public_url),
-        )
+        self.public_url = settings.public_url or seat.local_url
+        self.has_public_url = bool(settings.public_url)
         self.accounts, self.control = accounts(settings.carrier_variables, self.stream_token), Control()
         self._broker, self._metrics, self.replays = broker, metrics, Replays(writer.store)
         self.live: dict[str, LiveCall] = {}
