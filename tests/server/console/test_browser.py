@@ -102,14 +102,14 @@ LISTENS = graph(
 
 @pytest.mark.parametrize("agents", [[agent(LISTENS, "desk")]])
 async def test_a_spoken_call_from_the_browser_can_be_played_back_and_saved(browse, worker, voice, tmp_path):
-    # It loops. The voice varies from run to run, and the recogniser can mishear a word that stands alone.
+    # It loops. The voice varies from run to run, and may pause for so long that either half is the turn.
     speech = codec.SILENCE * 10_000 + voice.speak("Yes that is a very good idea.") + codec.SILENCE * 10_000
     write_wav(microphone := tmp_path / "microphone.wav", speech)
     page = await browse(microphone=microphone)
     await page.get_by_role("link", name="Try it").click()
     await page.evaluate(SPY)
     await button(page, "Call").click()
-    await expect(page.locator(".is-caller").last).to_contain_text("good idea", ignore_case=True)
+    await expect(page.locator(".is-caller").last).to_contain_text(re.compile("yes|good idea", re.I))
     await expect(node(page, "menu")).to_have_class(re.compile("current"))
     await button(page, "1").click()
     await expect(page.locator(".outcome")).to_contain_text("completed")
